@@ -90,7 +90,7 @@ class Bench:
             ratios = [own / bare for own, bare in zip(times[side][1:], times[sides[0]][1:], strict=True)]
             low, middle, high = statistics.quantiles(ratios)
             micros = statistics.median(times[side][1:]) * 1e6
-            print(f"  {side:<16}{micros:7.0f} µs a run  {middle:.2f}×  (quartiles {low:.2f} to {high:.2f})")
+            print(f"  {side:<21}{micros:7.0f} µs a run  {middle:.2f}×  (quartiles {low:.2f} to {high:.2f})")
 
     def startup(self, turns):
         times = {"bare": [], "runvigil": []}
@@ -132,7 +132,7 @@ def expect(side, **counts):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = ("runs", "web", "event", "start", "pause", "scale")
+    parts = ("runs", "framework", "web", "event", "start", "pause", "scale")
     parser.add_argument("--only", choices=parts, action="append")
     parser.add_argument("--turns", type=int, default=25, help=f"of {TURN} runs each, after one to warm up")
     parser.add_argument("--share", type=float, default=1, help="of the work in the scale part")
@@ -147,10 +147,14 @@ def main():
         bench = Bench(server.server_port, Path(folder))
         if "runs" in chosen:
             print("CPU of the whole process, for a run of 5 model calls, 5 tool calls and 20 further events")
-            bench.cpu(["bare", "runvigil", "processor", "attributes", *peers], options.turns, EVENTS, peers)
+            sides = ["bare", "runvigil", "bare+install", "bare+processor", "bare+attributes", *peers]
+            bench.cpu(sides, options.turns, EVENTS, peers)
+        if "framework" in chosen:
+            print("The same run in a framework's spans")
+            bench.cpu(["framework", "framework+install", "framework+processor"], options.turns, 0)
         if "web" in chosen:
             print("The same for 11 spans that are no agent's")
-            bench.cpu(["web", "web+processor"], options.turns, 0)
+            bench.cpu(["web", "web+install", "web+processor"], options.turns, 0)
         if "event" in chosen:
             micros = bench.measure("event", "event")
             print(f"One event, median\n  add_event {micros['bare']:.1f} µs, run.event {micros['ours']:.1f} µs", end="")

@@ -70,6 +70,54 @@ def by_hand(tracer, span=None):
     return work
 
 
+def framework_spans(tracer):
+    """The same run in the attributes of OpenInference, which sets them as each span ends, and writes no events."""
+    tool = {"name": "get_weather", "description": "The forecast for a city.", "parameters": {"type": "object"}}
+
+    def flattened(side, messages):
+        return {
+            f"llm.{side}_messages.{position}.message.{key}": value
+            for position, message in enumerate(messages)
+            for key, value in message.items()
+        }
+
+    def content(kind, given, answer, mime_type="application/json"):
+        values = {"input.value": given, "output.value": answer, "session.id": "s-1"}
+        return values | {"input.mime_type": mime_type, "output.mime_type": mime_type, "openinference.span.kind": kind}
+
+    def work(number):
+        messages = list(MESSAGES)
+        with tracer.start_as_current_span("bot") as run:
+            for turn in range(5):
+                with tracer.start_as_current_span("ChatCompletion") as call:
+                    reply = {"id": f"chatcmpl-{number}-{turn}"} | RESPONSE
+                    request = json.dumps({"messages": messages, "model": MODEL})
+                    call.set_attributes(content("LLM", request, json.dumps(reply, separators=(",", ":"))))
+                    call.set_attributes(flattened("input", messages))
+                    call.set_attributes(flattened("output", [RESPONSE["choices"][0]["message"]]))
+                    call.set_attributes(
+                        {
+                            "llm.provider": "openai",
+                            "llm.system": "openai",
+                            "llm.model_name": RESPONSE["model"],
+                            "llm.invocation_parameters": json.dumps({"model": MODEL}),
+                            "llm.tools.0.tool.json_schema": json.dumps(tool),
+                            "llm.finish_reason": "stop",
+                            "llm.token_count.prompt": 1200,
+                            "llm.token_count.completion": 40,
+                            "llm.token_count.total": 1240,
+                            "llm.token_count.prompt_details.cache_read": 1024,
+                        }
+                    )
+                with tracer.start_as_current_span("get_weather") as call:
+                    call.set_attributes(content("TOOL", json.dumps({"city": "Paris", "day": turn}), "sunny, 21C"))
+                    call.set_attributes({"tool.name": tool["name"], "tool.description": tool["description"]})
+                messages += [{"role": "assistant", "content": ANSWER}, {"role": "tool", "content": "sunny, 21C"}]
+            run.set_attributes(content("AGENT", QUESTION, ANSWER, "text/plain") | {"agent.name": "bot"})
+
+    return work
+
+
 def web_requests(tracer):
     def work(number):
         with tracer.start_as_current_span("GET /orders", attributes={"http.route": "/orders", "url.scheme": "https"}):
@@ -160,15 +208,24 @@ def attribute_copier():
 def side(name):
     if name in ("runvigil", "logfire", "langfuse"):
         return {"runvigil": with_runvigil, "logfire": with_logfire, "langfuse": with_langfuse}[name]()
+    spans, _, addition = name.partition("+")
+    work = {"bare": by_hand, "framework": framework_spans, "web": web_requests}[spans]
+    scope = "openinference.instrumentation.openai" if spans == "framework" else "app"
+    if addition == "install":
+        from opentelemetry import trace
+
+        import runvigil
+
+        runvigil.install()
+        return work(trace.get_tracer(scope)), lambda: runvigil.flush(600)
     provider = sdk_provider()
-    if name.endswith("processor"):
+    if addition == "processor":
         import runvigil
 
         provider.add_span_processor(runvigil.RunProcessor())
-    elif name == "attributes":
+    elif addition == "attributes":
         provider.add_span_processor(attribute_copier())
-    work = web_requests if name.startswith("web") else by_hand
-    return work(provider.get_tracer("app")), lambda: provider.force_flush(600_000)
+    return work(provider.get_tracer(scope)), lambda: provider.force_flush(600_000)
 
 
 def cpu(name):

@@ -9,8 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from opentelemetry import context, trace
+from opentelemetry.sdk.trace import Span, SpanLimits, TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import runvigil
+from runvigil import _sdk
+from runvigil._recording.provider import use_provider
 from support.traced import ask, event_names, ours
 
 
@@ -247,23 +252,76 @@ def test_a_tool_keeps_its_signature_and_records_its_arguments_by_name(traced):
     assert traced.run.events[1].attributes["result"] == "3"
 
 
-def test_a_call_is_started_as_the_sdk_would_have_started_it():
-    from opentelemetry.sdk.trace import SpanLimits, TracerProvider
+@pytest.fixture
+def alone():
+    """A provider whose only processor is ours, where a call's span takes the short way."""
+    provider = TracerProvider(span_limits=SpanLimits(max_attributes=7, max_events=3), shutdown_on_exit=False)
+    provider.add_span_processor(runvigil.RunProcessor())
+    earlier = use_provider(provider)
+    yield provider
+    use_provider(earlier)
 
-    from runvigil import _sdk
 
-    provider = TracerProvider(span_limits=SpanLimits(max_attributes=7), shutdown_on_exit=False)
-    tracer = provider.get_tracer("app", "1.2")
+def test_a_call_is_started_as_the_sdk_would_have_started_it(alone):
+    tracer = _sdk.OwnTracer(alone, "app", runvigil.RunProcessor)
     state = trace.TraceState([("vendor", "x")])
     remote = trace.NonRecordingSpan(trace.SpanContext(5, 6, True, trace.TraceFlags(1), state))
-    parent = tracer.start_span("parent", trace.set_span_in_context(remote))
-    within = trace.set_span_in_context(parent)
+    parent = tracer.stock.start_span("parent", trace.set_span_in_context(remote))
 
-    quick = _sdk.start_child(tracer, parent, "child", within, trace.SpanKind.CLIENT, 42)
-    stock = tracer.start_span("child", within, trace.SpanKind.CLIENT, start_time=42)
+    quick = tracer.start_child(parent, "child", trace.SpanKind.CLIENT, 42)
+    stock = tracer.stock.start_span("child", trace.set_span_in_context(parent), trace.SpanKind.CLIENT, start_time=42)
 
     own_to_each = {"_context", "_lock", "_attributes", "_events", "_links", "_record_end_metrics"}
+    assert type(quick) is type(stock)
     assert vars(quick).keys() == vars(stock).keys()
     assert {name for name, value in vars(quick).items() if value != vars(stock)[name]} <= own_to_each
     assert (quick.context[0], *quick.context[2:]) == (stock.context[0], *stock.context[2:])
     assert quick.context.span_id not in (0, stock.context.span_id, parent.context.span_id)
+    for span in (quick, stock):
+        for number in range(10):
+            span.set_attribute(f"key.{number}", number)
+            span.add_event("step")
+    assert (
+        (quick.dropped_attributes, quick.dropped_events) == (stock.dropped_attributes, stock.dropped_events) == (3, 7)
+    )
+
+
+def test_an_sdk_whose_spans_have_a_part_that_we_do_not_know_starts_them_itself(alone, monkeypatch):
+    constructor = Span.__init__
+
+    def with_a_new_part(span, *args, **kwargs):
+        constructor(span, *args, **kwargs)
+        span._entities = []
+
+    monkeypatch.setattr(Span, "__init__", with_a_new_part)
+    with runvigil.run("bot") as run:
+        with run.tool_call("first"):
+            first = trace.get_current_span()
+        with run.tool_call("second"):
+            second = trace.get_current_span()
+    assert first._entities is not second._entities
+
+
+def test_a_processor_that_is_added_during_a_call_sees_its_end(alone):
+    exporter = InMemorySpanExporter()
+    with runvigil.run("bot") as run:
+        with run.tool_call("unseen"):
+            unseen = trace.get_current_span()
+        with run.tool_call("seen"):
+            alone.add_span_processor(SimpleSpanProcessor(exporter))
+        ask(run)
+    assert not unseen.is_recording()
+    assert "runvigil.call" in unseen.attributes
+    assert [span.name for span in exporter.get_finished_spans()] == [
+        "execute_tool seen",
+        "chat gpt-4o",
+        "invoke_agent bot",
+    ]
+
+
+def test_a_call_whose_span_the_application_has_ended_counts_once(alone):
+    with runvigil.run("bot") as run:
+        root = trace.get_current_span()
+        with run.tool_call("search"):
+            trace.get_current_span().end()
+    assert root.attributes["runvigil.tool_calls"] == 1

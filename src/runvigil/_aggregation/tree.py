@@ -43,8 +43,11 @@ class SpanTree(Generic[S]):
         """Start totals for `span`, and for the open spans above it that have none yet."""
         if span.is_tracked:
             return
-        untracked = [span]
         ancestor = span.parent
+        if ancestor is None or ancestor.is_tracked:
+            self._track_one(span, ancestor, budget)
+            return
+        untracked = [span]
         while ancestor is not None and not ancestor.is_tracked:
             if not ancestor.ended:
                 untracked.append(ancestor)
@@ -79,10 +82,11 @@ class SpanTree(Generic[S]):
         totals = RunTotals(inherited.token_budget, inherited.cost_budget)
         if not span.sampled:
             totals.unsampled = not span.is_watched_by_meter
-        if budget is not None and budget.token_budget is not None:
-            totals.token_budget = budget.token_budget
-        if budget is not None and budget.cost_budget is not None:
-            totals.cost_budget = budget.cost_budget
+        if budget is not None:
+            if budget.token_budget is not None:
+                totals.token_budget = budget.token_budget
+            if budget.cost_budget is not None:
+                totals.cost_budget = budget.cost_budget
         span.run = RunState(totals, self._clock())
         span.id = span.key[1].to_bytes(8).hex()
         if span.ended_parent_id is not None:

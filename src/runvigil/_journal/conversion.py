@@ -8,7 +8,6 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import Event as SdkEvent
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
-from opentelemetry.trace import StatusCode
 
 from runvigil import _sdk
 from runvigil._journal.format import ResourceAndScope, encode
@@ -26,22 +25,21 @@ _sources: dict[tuple[int, int], tuple[bytes, object, object]] = {}
 def started_record(span: ReadableSpan) -> SpanRecord:
     """What is known when a span starts, with a copy of its attributes so far."""
     context, parent, name, scope, start, kind = _sdk.start_of(span)
-    trace_id, span_id, _, flags, trace_state, *_ = context
+    trace_id, span_id, _, flags, trace_state = context[:5]
+    parent_id = None if parent is None else parent[1].to_bytes(8).hex()
     record = SpanRecord(
-        trace_id=trace_id.to_bytes(16).hex(),
-        span_id=span_id.to_bytes(8).hex(),
-        parent_id=None,
-        name=str(name),
-        scope=scope,
-        start=int(start or 0),
-        end=0,
-        attributes=dict(_sdk.attributes_of(span)),
+        trace_id.to_bytes(16).hex(),
+        span_id.to_bytes(8).hex(),
+        parent_id,
+        str(name),
+        scope,
+        int(start or 0),
+        0,
+        dict(_sdk.attributes_of(span)),
         kind=kind,
         flags=int(flags),
+        remote_parent=parent is not None and parent[2],
     )
-    if parent is not None:
-        _, parent_id, record.remote_parent, *_ = parent
-        record.parent_id = parent_id.to_bytes(8).hex()
     if trace_state:
         record.trace_state = trace_state.to_header()
     return record
@@ -51,19 +49,21 @@ def ended_record(
     span: ReadableSpan, started: SpanRecord | None = None, events: list[Event] | None = None
 ) -> SpanRecord:
     """The whole span. `started` and `events` save converting what is at hand already."""
-    record = started_record(span) if started is None else msgspec.structs.replace(started)
-    record.name = str(span.name)
-    record.end = int(span.end_time or 0)
-    record.attributes = _sdk.attributes_of(span)
-    record.dropped = _sdk.dropped_from(span)
+    name, end, status, status_text, links = _sdk.end_of(span)
     if events is None:
         events = list(map(_event, _sdk.events_of(span)))
-    record.events = events
-    status = span.status
-    if status.status_code is not StatusCode.UNSET:
-        record.status = status.status_code.value
-        record.status_text = status.description
-    if links := _sdk.links_of(span):
+    record = msgspec.structs.replace(
+        started or started_record(span),
+        name=str(name),
+        end=int(end or 0),
+        attributes=_sdk.attributes_of(span),
+        events=events,
+        dropped=_sdk.dropped_from(span),
+    )
+    if status:
+        record.status = status
+        record.status_text = status_text
+    if links:
         record.links = [_link(link) for link in links]
     return record
 

@@ -17,6 +17,7 @@ class OpenFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.descriptor = -1
+        self._position = -1
         self.unwritten = bytearray()
         self._open(os.O_CREAT)
 
@@ -43,7 +44,14 @@ class OpenFile:
         size = len(self.unwritten)
         if not size:
             return
-        if not self._is_where_we_left_it():
+        # This check takes a third of the time of `is_ours`. Another file would have to stand at the same byte.
+        try:
+            position = os.lseek(self.descriptor, 0, os.SEEK_CUR)
+        except TimeoutError:
+            raise
+        except OSError:
+            position = None
+        if position != self._position:
             self.reopen_if_lost()
             self._position = os.lseek(self.descriptor, 0, os.SEEK_END)
         try:
@@ -65,15 +73,6 @@ class OpenFile:
         if self.is_ours:
             os.close(self.descriptor)
         self.descriptor = -1
-
-    def _is_where_we_left_it(self) -> bool:
-        """A check that takes a third of the time of `is_ours`. Another file would have to stand at the same byte."""
-        try:
-            return os.lseek(self.descriptor, 0, os.SEEK_CUR) == self._position
-        except TimeoutError:
-            raise
-        except OSError:
-            return False
 
     def _open(self, flags: int) -> None:
         self._position = -1  # unknown until the first write

@@ -3,7 +3,8 @@
 import functools
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+
+import msgspec
 
 from runvigil._config import Settings
 from runvigil._guard import warn_once
@@ -36,8 +37,7 @@ _RESTATE_BYTES = 64 * 1024
 _RESTATE_SPANS = 16
 
 
-@dataclass(slots=True)
-class _OpenSpan:
+class _OpenSpan(msgspec.Struct):
     span: LiveSpan
     record: SpanRecord
     last_restated_seq: int = 0  # the events up to this one were written with the span itself
@@ -74,14 +74,15 @@ class History:
     def is_rotating(self) -> bool:
         return self._is_rotating and self._segments.is_recording
 
-    def open_record(self, span: LiveSpan) -> SpanRecord | None:
-        """The record with which `span` started, unless it has ended."""
+    def is_open(self, span: LiveSpan) -> bool:
         entry = self._open.get(span.id)
-        return entry.record if entry is not None and entry.span is span else None
+        return entry is not None and entry.span is span
 
-    def start(self, span: LiveSpan, record: SpanRecord) -> None:
+    def start(self, span: LiveSpan) -> None:
+        if span.start_record is None:
+            return
         is_recording = self._prepare_for(span.parent)
-        entry = self._open[span.id] = _OpenSpan(span, record)
+        entry = self._open[span.id] = _OpenSpan(span, span.start_record)
         if is_recording:
             self._room -= self._queue.stage_record(_encode_start(entry))
 
@@ -129,7 +130,7 @@ class History:
         """Remove all open spans, or `only` one, to end them by force. Returns their records so far, parents first."""
         if only is None:
             entries = list(self._open.values())
-        elif self.open_record(only) is not None:
+        elif self.is_open(only):
             self._prepare_for(only.parent)
             entries = [self._open[only.id]]
         else:
@@ -185,6 +186,13 @@ class History:
         self, span: LiveSpan, restated: dict[str, RunTotals]
     ) -> list[tuple[_OpenSpan, RunTotals]]:
         """Put into `restated` the totals that a reader cannot work out. Returns all that it will then have."""
+        parent = span.parent
+        if parent is not None and parent.parent is None and parent.is_local_root:  # as for most calls
+            entry = None if parent.ended else self._open.get(parent.id)
+            if entry is None or entry.totals is None:
+                return []
+            totals = restated[parent.id] = parent.run.totals.snapshot()
+            return [(entry, totals)]
         on_record = []
         source: tuple[RunTotals, RunTotals] | None = None  # the old and the new totals of the last restated span
         change = None

@@ -39,8 +39,13 @@ def pack(source: bytes, span: SpanRecord) -> bytes:
 
 def summary_of(span: SpanRecord, settings: Settings) -> SpanRecord:
     """What the history keeps of a third-party span: our attributes, its names, and previews by our content setting."""
-    attributes = dict(span.attributes)
-    kept = {key: value for key, value in attributes.items() if key.startswith("runvigil.")}
+    kept = _summary_of_attributes(span.scope, dict(span.attributes), settings) if span.attributes else {}
+    status_text = redact_summary(span.status_text, settings) if span.status_text else None
+    return replace(span, name=safe_name(span.name), attributes=kept, events=[], status_text=status_text, links=[])
+
+
+def _summary_of_attributes(scope: str, attributes: dict[str, Any], settings: Settings) -> dict[str, Any]:
+    kept = {safe_name(key): scrub(value, depth=1) for key, value in attributes.items() if key.startswith("runvigil.")}
     for key in _NAMING_ATTRIBUTES:
         if key in attributes:
             kept[key] = safe_name(attributes[key])
@@ -49,15 +54,12 @@ def summary_of(span: SpanRecord, settings: Settings) -> SpanRecord:
     for key in (names.CONVERSATION_ID, names.SESSION):
         if key in kept:
             kept[key] = redact_name(kept[key], settings)
-    previews = _dialects.previews(span.scope, attributes, settings)
+    previews = _dialects.previews(scope, attributes, settings)
     for key, preview in zip((names.INPUT, names.OUTPUT), previews, strict=True):
         kept.pop(key, None)
         if preview is not None:
             kept[key] = preview
-    status_text = redact_summary(span.status_text, settings) if span.status_text else None
-    return replace(
-        span, name=safe_name(span.name), attributes=scrub(kept), events=[], status_text=status_text, links=[]
-    )
+    return kept
 
 
 def scrubbed(span: SpanRecord, max_bytes: int = VALUE_BYTES) -> SpanRecord:
@@ -77,6 +79,8 @@ def scrubbed(span: SpanRecord, max_bytes: int = VALUE_BYTES) -> SpanRecord:
 
 def scrub(value: object, max_bytes: int = VALUE_BYTES, depth: int = 0) -> Any:
     """`value` in the exact types that OTLP has, cut to size."""
+    if type(value) is str and len(value) <= max_bytes and value.isascii() and "\x00" not in value:
+        return value
     if isinstance(value, str):
         start = str.__str__(value)[: max_bytes + 1]
         return cut(encodable(start), max_bytes, len(value))

@@ -179,11 +179,10 @@ class OpenSpans:
                 started.totals = change.applied_to(started.totals)
 
     def _start_or_restate(self, record: SpanStarted) -> None:
-        log = EventLog(record.span.start)
+        log = EventLog(record.span.start, record.events_dropped)
         for event in record.span.events:
             log.add(event)
             self.seq = max(self.seq, event.attributes[names.SEQ])
-        log.dropped += record.events_dropped
         span = self.spans.get(record.span.span_id)
         if span is None:
             parent = self.spans.get(record.tracked_parent_id or "")

@@ -28,7 +28,7 @@ from runvigil._model.labels import label_attributes
 from runvigil._model.limits import cut_attributes
 from runvigil._model.outcome import Termination
 from runvigil._model.scores import Score
-from runvigil._model.span import SpanRecord
+from runvigil._model.span import SAMPLED_FLAG, SpanRecord
 from runvigil._model.target import ExportTarget
 from runvigil._processor.live_span import LiveSpan
 from runvigil._processor.supervision import Stop, own_stop
@@ -36,6 +36,7 @@ from runvigil._processor.tracker import tracker
 
 _UNTRACKED_MAX_WAIT = 0.05  # seconds for which a span that is no agent's waits on another thread's write
 _MAX_UNRECORDED = 512
+_OWN_SCOPES = (names.SCOPE, names.METER_SCOPE)  # their spans are redacted already, so the history keeps them whole
 
 
 class ExportPlan(Protocol):
@@ -64,6 +65,7 @@ class Journal:
         self.queue = WriteQueue(self.segments)
         self.history = History(settings, self.segments, self.queue, self._header)
         self.outbox = Outbox(self.segments, self.drops)
+        self.stage_start = self.history.start
         self.stage_event = self.history.add_event
         self.stage_heartbeat = self.history.add_heartbeat
         self.write_staged = self.queue.write
@@ -95,7 +97,9 @@ class Journal:
         settings = span.processor.settings
         self._content = settings.content  # a later `install()` may have changed it
         record = conversion.started_record(sdk_span)
-        if span.scope != names.SCOPE:
+        if span.scope not in _OWN_SCOPES:
+            if span.is_late_call:  # its end follows at once, and has them all
+                record.attributes.clear()
             record = summary_of(record, settings)
         if span.has_remote_parent:
             record.attributes[names.LOCAL_ROOT] = True
@@ -103,27 +107,25 @@ class Journal:
             record.attributes[names.ORIGIN] = settings.origin
         if span.labels:
             record.attributes |= label_attributes(span.labels)
-        _heed_length_limit(record, sdk_span)
+        if span.max_length is not None:
+            cut_attributes(record.attributes, span.max_length)
         span.start_record = record
 
-    def stage_start(self, span: LiveSpan) -> None:
-        if span.start_record is not None:
-            self.history.start(span, span.start_record)
-
     def stage_end(self, span: LiveSpan, sdk_span: ReadableSpan) -> None:
-        started = self.history.open_record(span)
-        if started is not None:
-            events = None if span.run.events is None else span.run.events.events()
-            record = conversion.ended_record(sdk_span, started, events)
-            queued = self._pack_for_export(sdk_span, record)
-            if span.scope != names.SCOPE:
-                record = summary_of(record, span.processor.settings)
-                _heed_length_limit(record, span())
-            elif span.copies:
-                record.attributes = record.attributes.copy()
-                for key in span.copies:
-                    record.attributes.pop(key, None)
-            tracker.lock.run(self._stage_end, span, record, queued, sdk_span)
+        if span.start_record is None:
+            return
+        events = None if span.run.events is None else span.run.events.events()
+        record = conversion.ended_record(sdk_span, span.start_record, events)
+        queued = self._pack_for_export(sdk_span, record)
+        if span.scope not in _OWN_SCOPES:
+            record = summary_of(record, span.processor.settings)
+            if span.max_length is not None:
+                cut_attributes(record.attributes, span.max_length)
+        elif span.copies and span.scope == names.SCOPE:  # the meter's only copy is the session, which reports need
+            attributes = record.attributes = record.attributes.copy()
+            for key in span.copies:
+                attributes.pop(key, None)
+        tracker.lock.run(self._stage_end, span, record, queued, sdk_span)
 
     def record_untracked_end(self, sdk_span: ReadableSpan) -> None:
         if not self._plan().exports_all_spans:
@@ -199,7 +201,7 @@ class Journal:
             batch.close()
 
     def _stage_end(self, span: LiveSpan, record: SpanRecord, queued: bytes | None, sdk_span: ReadableSpan) -> None:
-        if self.history.open_record(span) is None:  # it was ended as killed meanwhile, as the process is ending
+        if not self.history.is_open(span):  # it was ended as killed meanwhile, as the process is ending
             return
         if span.unrecorded:
             self.history.add_inner_spans(span)
@@ -230,9 +232,10 @@ class Journal:
         tracker.publish(self)
 
     def _pack_for_export(self, sdk_span: ReadableSpan, record: SpanRecord) -> bytes | None:
-        if not record.sampled or not self._plan().exports_all_spans:
+        if not record.flags & SAMPLED_FLAG or not self._plan().exports_all_spans:
             return None
-        return pack(conversion.resource_and_scope(sdk_span.resource, sdk_span.instrumentation_scope), record)
+        resource, scope = _sdk.source_of(sdk_span)
+        return pack(conversion.resource_and_scope(resource, scope), record)
 
     def _stage_for_export(self, queued: bytes) -> None:
         if self.queue.total_bytes > self.queue.full_at:
@@ -257,9 +260,3 @@ class Journal:
         plan = self._plan()
         handed_over = not plan.exports_all_spans
         return ProcessMeta(VERSION, os.getpid(), plan.destination, handed_over, self.describe_metrics())
-
-
-def _heed_length_limit(record: SpanRecord, sdk_span: ReadableSpan | None) -> None:
-    max_length = _sdk.max_attribute_length(sdk_span)
-    if max_length is not None:
-        cut_attributes(record.attributes, max_length)

@@ -2,7 +2,8 @@
 
 from collections import OrderedDict, deque
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+
+import msgspec
 
 from runvigil import attributes as names
 from runvigil._aggregation.state import SpanKey
@@ -16,13 +17,14 @@ from runvigil._processor.live_span import LiveSpan
 from runvigil._processor.tracker import tracker
 
 _MAX_HELD = 256
+_COUNTED_TOGETHER = 32  # which takes half the time of counting each on its own
 _TOKEN_FIELDS = {
     f"{kind}_tokens": ((names.TOKEN_TYPE, kind),)
     for kind in ("input", "output", "cache_read", "cache_write", "reasoning")
 }
 
 
-class EndedSpan(NamedTuple):
+class EndedSpan(msgspec.Struct):
     span: LiveSpan
     bucket: str | None = None  # of a top-level run
     succeeded: bool = False
@@ -41,9 +43,10 @@ class RunCounts:
 
     def hold(self, ended: EndedSpan) -> None:
         self._held[ended.span.key] = ended
-        if len(self._held) > _MAX_HELD:
-            _, oldest = self._held.popitem(last=False)
-            self._count(oldest)
+        if len(self._held) > _MAX_HELD + _COUNTED_TOGETHER:
+            while len(self._held) > _MAX_HELD:
+                _, oldest = self._held.popitem(last=False)
+                self._count(oldest)
 
     def count_held(self, now: int, everything: bool) -> None:
         for key, ended in list(self._held.items()):

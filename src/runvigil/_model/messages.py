@@ -3,6 +3,7 @@
 They are made from the previews, which are masked and cut already, so they never hold more than those do.
 """
 
+import functools
 import re
 from collections.abc import Callable
 from json.encoder import encode_basestring as quoted
@@ -15,6 +16,7 @@ from runvigil._redaction.values import VALUE_BYTES
 from runvigil._text import cut
 
 _CUT_NOTE = re.compile(r"… \[(\d{1,20}) chars]$")
+_SHORT_CHARS = 256  # however it is escaped, so short a preview stays within the limit
 _NOTE_BYTES = 64  # more than any note takes, so that a second cut leaves nothing of the first one's
 
 # How `render` writes a list of messages. Inside a JSON string the quotes would be escaped.
@@ -48,10 +50,23 @@ def content_attributes(attributes: dict[str, Any], finish_reason: str = "stop") 
         if answer is not None:
             copies[names.OUTPUT_VALUE] = answer
     if type(given) is str:
-        copies[names.INPUT_MESSAGES] = _within_limit(_input_messages, given)
+        if len(given) <= _SHORT_CHARS:
+            copies[names.INPUT_MESSAGES] = _short_input_messages(given)
+        else:
+            copies[names.INPUT_MESSAGES] = _within_limit(_input_messages, given)
     if type(answer) is str:
-        copies[names.OUTPUT_MESSAGES] = _within_limit(lambda text: _output_messages(text, finish_reason), answer)
+        if len(answer) <= _SHORT_CHARS:
+            copies[names.OUTPUT_MESSAGES] = _output_messages(answer, finish_reason)
+        else:
+            as_messages = functools.partial(_output_messages, finish_reason=finish_reason)
+            copies[names.OUTPUT_MESSAGES] = _within_limit(as_messages, answer)
     return copies
+
+
+@functools.lru_cache(maxsize=64)
+def _short_input_messages(preview: str) -> str:
+    """All the prompts of one agent start alike, so most have the same preview."""
+    return _input_messages(preview)
 
 
 def _within_limit(as_messages: Callable[[str], str], preview: str) -> str:

@@ -16,9 +16,12 @@ class Fields(Protocol):
 _NO_FIELDS: Fields = {}
 _MAX_KEY_CHARS = 63
 _MAX_WORD_CHARS = 40
+_MAX_KNOWN_KEYS = 2048
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|-")
 # An object with one of these is never read. Even a property, like `.text` of an HTTP response, may consume its stream.
 _STREAM_METHODS = ("__next__", "__anext__", "__aiter__", "__enter__", "__aenter__", "read", "parse")
+
+_snake_case_keys: set[str] = set()  # those seen so far. A provider's replies all have the same few
 
 
 class _AttributeFields:
@@ -37,6 +40,8 @@ class _AttributeFields:
 
 def fields_of(source: Any) -> Fields:
     """The fields of any value. None and streams have none."""
+    if type(source) is dict and _snake_case_keys.issuperset(source):
+        return source
     if source is None:
         return _NO_FIELDS
     kind = _kind_of(type(source))  # type: ignore[arg-type]
@@ -56,6 +61,8 @@ def fields_of(source: Any) -> Fields:
 
 def fields_of_each(source: Any) -> Iterable[Fields]:
     """The fields of each member of a list. An iterator is left unread, since reading would use it up."""
+    if type(source) is list:
+        return map(fields_of, source)
     if source and _kind_of(type(source)) == "list":  # type: ignore[arg-type]
         return map(fields_of, source)
     return ()
@@ -89,6 +96,8 @@ def _in_snake_case(source: Mapping[str, Any]) -> Fields:
     except TypeError:  # some key is not a string
         return _in_snake_case({key: value for key, value in source.items() if isinstance(key, str)})
     if all_keys == all_keys.lower() and "-" not in all_keys:
+        if len(_snake_case_keys) < _MAX_KNOWN_KEYS and len(all_keys) < _MAX_KNOWN_KEYS:
+            _snake_case_keys.update(source)
         return source
     return {_snake_case(key): value for key, value in source.items() if len(key) <= _MAX_KEY_CHARS}
 

@@ -33,6 +33,8 @@ class LiveSpan(weakref.ref[ReadableSpan], SpanState):
     is_annotated = True  # False where the provider has no `RunProcessor`, so the span gets none of our attributes
     exception_id_at_start = 0  # for a third-party run: the id of the exception being handled as it started, or of None
     start_record: SpanRecord | None = None  # the journal's, made outside the lock
+    max_length: int | None = None  # the SDK's limit on its attributes' values, once it is about to be tracked
+    is_late_call = False  # it is known to be a call only now, as it ends
     is_being_counted = False
     is_in_outbox = False  # so that an end which is retried after an interrupt is exported once
     is_in_metrics = False  # they have counted it
@@ -151,13 +153,14 @@ class SpanJournal(Protocol):
     def stage_heartbeat(self) -> Callable[[LiveSpan | None, str], None]: ...
 
     @property
+    def stage_start(self) -> Callable[[LiveSpan], None]: ...
+
+    @property
     def write_staged(self) -> Callable[[], None]: ...
 
     def note_start(self, span: LiveSpan) -> None: ...
 
     def prepare_start(self, span: LiveSpan) -> None: ...
-
-    def stage_start(self, span: LiveSpan) -> None: ...
 
     def stage_end(self, span: LiveSpan, sdk_span: ReadableSpan) -> None: ...
 

@@ -24,19 +24,18 @@ _USERS_NAMES = frozenset(
 _NAMES = _PLAIN_NAMES | _USERS_NAMES
 
 
-def redact_own_span(span: LiveSpan, sdk_span: ReadableSpan) -> None:
+def redact_own_span(span: LiveSpan, sdk_span: ReadableSpan, attributes: dict[str, Any]) -> None:
     """Redact one of our spans in place, so that no exporter and no file gets what others have put on it."""
     settings = span.processor.settings
-    attributes = _sdk.attributes_of(sdk_span)
     if attributes != span.redacted_attributes or settings.mask is not None:
         _redact_attributes(attributes, span)
-    if sdk_span.name != span.redacted_name:
-        span.redacted_name = redact_name(sdk_span.name, settings)
+    name, _, _, description, links = _sdk.end_of(sdk_span)
+    if name != span.redacted_name:
+        span.redacted_name = redact_name(name, settings)
         _sdk.set_name(sdk_span, span.redacted_name)
-    description = sdk_span.status.description
     if description and (span.parsed is None or description != span.parsed.outcome.message):
         _sdk.set_error(sdk_span, redact_summary(description, settings, content_around(span)))
-    if _sdk.links_of(sdk_span):
+    if links:
         _sdk.change_link_attributes(sdk_span, lambda link_attributes: _redacted(link_attributes, span))
 
 

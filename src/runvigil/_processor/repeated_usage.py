@@ -1,17 +1,15 @@
 """Viewers add up `gen_ai.usage.*` over all spans, so of several reports of one call only one may have them."""
 
-from opentelemetry.sdk.trace import ReadableSpan
+from typing import Any
 
-from runvigil import _sdk
 from runvigil import attributes as names
 from runvigil._processor.live_span import LiveSpan
 
 
-def drop_repeated_usage(span: LiveSpan, sdk_span: ReadableSpan) -> None:
+def drop_repeated_usage(span: LiveSpan, attributes: dict[str, Any]) -> None:
     """For one of our own model calls that has just been counted. `runvigil.call` keeps its counts."""
     is_repeated = span.call is not None and span.call.repeats_usage
     if is_repeated or (span.scope == names.METER_SCOPE and _is_in_third_party_call(span)):
-        attributes = _sdk.attributes_of(sdk_span)
         for key in [key for key in attributes if key.startswith("gen_ai.usage.")]:
             del attributes[key]
 

@@ -12,11 +12,10 @@ from runvigil._processor.tracker import notify
 
 
 def report_scores(processor: SpanOwner, sdk_span: ReadableSpan) -> None:
-    events = [
-        Event(event.name, int(event.timestamp), dict(event.attributes or ()))
-        for event in _sdk.events_of(sdk_span)
-        if event.name == names.SCORE_EVENT
-    ]
+    events = []
+    for event in _sdk.events_of(sdk_span):
+        if event.name == names.SCORE_EVENT:
+            events.append(Event(event.name, int(event.timestamp), dict(event.attributes or ())))
     if not events and names.SCORE_NAME not in _sdk.attributes_of(sdk_span):
         return
     for score in scores_on(_record_of(sdk_span, events), processor.settings):

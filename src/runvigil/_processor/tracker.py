@@ -59,7 +59,7 @@ class SpanTracker(_fork.ForkAware):
         """Add a span that has started."""
         # The callback is not Python code, in which an exception such as `KeyboardInterrupt` would be lost.
         span = LiveSpan(sdk_span, self.collected.append)
-        span.key, span.scope, span.start, span.sampled = _sdk.identity_of(sdk_span)
+        span.key, span.scope, span.start, span.sampled, parent = _sdk.identity_of(sdk_span)
         span.processor = processor
         span.defaults = processor.settings
         span.parent = None
@@ -68,17 +68,16 @@ class SpanTracker(_fork.ForkAware):
         span.id = span.name = ""
         if not span.sampled:
             span.is_watched_by_meter = self.meter_is_on
-        parent = sdk_span.parent
         if parent is None:
             self.aggregator.start(span, None)
             return span
-        parent_key = _sdk.key_of_context(parent)
+        parent_key, is_remote = parent
         # Logfire reports the end of a stream under a parent that is marked as remote, but is in this process.
-        if parent.is_remote and not is_model_call:
+        if is_remote and not is_model_call:
             self.aggregator.start(span, None)
         else:
             self.aggregator.start(span, parent_key)
-        if span.is_local_root and (parent.is_remote or parent_key in self.inherited):
+        if span.is_local_root and (is_remote or parent_key in self.inherited):
             span.has_remote_parent = True
         return span
 
@@ -90,11 +89,11 @@ class SpanTracker(_fork.ForkAware):
         self.publish(span.processor.journal)
         return result
 
-    def stage(self, span: LiveSpan, change: Callable[[], object]) -> None:
+    def stage(self, span: LiveSpan, change: Callable[[*Arguments], object], *arguments: *Arguments) -> None:
         """Change the aggregator under the lock, which may make `span` tracked, and queue the journal's records."""
         if not span.is_tracked:
             _prepare_for_journal(span)
-        self.lock.run(self._apply, change, ())
+        self.lock.run(self._apply, change, arguments)
 
     def add_event(
         self, run: LiveSpan, name: str, fields: dict[str, Any], at: int | None = None, is_progress: bool = True
@@ -175,16 +174,18 @@ class SpanTracker(_fork.ForkAware):
         changes = self.aggregator.changes
         while changes:
             changed = changes.popleft()
-            journal = changed.span.processor.journal
+            span = changed.span
+            journal = span.processor.journal
             if type(changed) is EventLogged:
                 if journal is not None:
-                    journal.stage_event(changed.span, changed.event, changed.is_progress)
-                continue
-            if journal is not None and type(changed) is SpanTracked:
-                journal.stage_start(changed.span)
-            if type(changed) is SpanTracked and changed.span.role == "tool" and changed.span.parent is not None:
-                continue  # no observer needs these
-            self._unannounced.append(changed)
+                    journal.stage_event(span, changed.event, changed.is_progress)
+            elif type(changed) is SpanTracked:
+                if journal is not None:
+                    journal.stage_start(span)
+                if span.role != "tool" or span.parent is None:  # no observer needs the others
+                    self._unannounced.append(changed)
+            else:
+                self._unannounced.append(changed)
         return result
 
 
@@ -211,6 +212,7 @@ def _prepare_for_journal(span: LiveSpan | None) -> None:
         if not span.ended:
             if span.is_tracked:
                 return
+            span.max_length = _sdk.max_attribute_length(span())
             if tracker.uses_labels:
                 span.labels = labels_of(span)
             if span.processor.journal is not None:

@@ -40,9 +40,13 @@ class _Call(SpanContextManager):
         return self._run
 
     def _begin(self, outer: Context) -> None:
+        block = block_in(outer)
         parent = None if self._run is None else self._run._handle
-        context = outer if parent is None else context_under(parent, outer)
-        if parent is not None and context is outer and (block := block_in(outer)) is not None:
+        if parent is None:
+            self._span.begin(outer, None)
+            return
+        context = context_under(parent, outer)
+        if block is not self._run and block is not None and context is outer:
             parent = block._handle or parent
         self._span.begin(context, parent)
 
@@ -50,7 +54,8 @@ class _Call(SpanContextManager):
         self._span.end(error)
 
     def _warn_unless_open(self) -> None:
-        if not self._is_open:
+        handle = self._span.handle
+        if handle is None or handle.live.ended:
             message = "runvigil: record() counts only inside its call's `with` block; read a stream there too"
             warn_once("record", message)
 

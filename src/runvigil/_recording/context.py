@@ -1,6 +1,8 @@
 """What a run and a call have in common: a span that is current for the length of a `with` block."""
 
+import operator
 from abc import abstractmethod
+from collections.abc import Callable
 from types import TracebackType
 from typing import Any, Self
 
@@ -162,7 +164,7 @@ class SpanContextManager:
 
     def _restore_context(self, outer: Context, is_closing_generator: bool) -> None:
         block = block_in(context.get_current())
-        if not is_closing_generator:  # blocks inside this one may have been left open
+        if block is not self and not is_closing_generator:  # blocks inside this one may have been left open
             while block is not None and block is not self:
                 block = None if block._outer is None else block_in(block._outer)
         if block is self:
@@ -173,8 +175,8 @@ class SpanContextManager:
             self._leaked = True
 
 
-def block_in(within: Context) -> SpanContextManager | None:
-    return within.get(_BLOCK_KEY)  # type: ignore[return-value]
+# The innermost block of a context, or None. Every step asks, so this is not a Python function.
+block_in: Callable[[Context], SpanContextManager | None] = operator.methodcaller("get", _BLOCK_KEY)
 
 
 def live_context() -> Context:

@@ -86,7 +86,9 @@ class RunSpan:
             data = read_mapping(data)
         if name == names.ERROR:
             self._add_error_event(data, at)
-        elif tracker.add_event(live, name, event_fields(data, settings, live.handed_content()), at) is None:
+            return
+        handed = live.handed_content() if settings.content == "none" else None
+        if tracker.add_event(live, name, event_fields(data, settings, handed), at) is None:
             warn_once("late event", 'runvigil: the event "%s" is lost: its run has ended', name)
 
     def add_labels(self, labels: Mapping[str, object]) -> None:

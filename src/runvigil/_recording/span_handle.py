@@ -23,7 +23,7 @@ from runvigil._redaction.values import event_fields, redact_content, redact_erro
 from runvigil.attributes import CONVERSATION_ID, INPUT, OUTPUT, SCOPE
 
 _random = random.SystemRandom()  # the application may seed the shared generator
-_tracers: dict[str, tuple[TracerProvider, trace.Tracer]] = {}  # the last one that was used, for each scope
+_tracers: dict[str, _sdk.OwnTracer] = {}  # the last one that was used, for each scope
 
 
 class SpanHandle:
@@ -34,7 +34,11 @@ class SpanHandle:
         live: the aggregator's state of the span.
     """
 
-    __slots__ = ("_attributes", "_own_attributes", "current", "live", "sdk_span")
+    __slots__ = ("_attributes", "_own_attributes", "_short_way", "current", "live", "sdk_span")
+
+    current: trace.Span
+    sdk_span: Span
+    live: LiveSpan
 
     def __init__(
         self,
@@ -46,17 +50,47 @@ class SpanHandle:
         kind: SpanKind = SpanKind.INTERNAL,
         scope: str = SCOPE,
     ) -> None:
+        """It keeps `attributes`."""
         provider = provider_in_use()
-        # The SDK checks each attribute, which is a quarter of the cost of starting a span. Ours need no check.
-        is_checked = not _sdk.only_processor_sees_start(provider, RunProcessor)
-        tracer = _tracer_of(provider, scope)
-        self.current: trace.Span
-        if not is_checked and parent is not None and parent._is_plain_parent(tracer, context):
-            self.current = _sdk.start_child(tracer, parent.sdk_span, name, context, kind, at)
-            live = tracker.find(self.current.get_span_context())
+        tracer = _tracers.get(scope)
+        if tracer is None or not tracer.serves(provider):
+            tracer = _tracers[scope] = _sdk.OwnTracer(provider, scope, RunProcessor)
+        child = None
+        if tracer.sole_processor is not None and parent is not None and _sdk.span_in(context) is parent.sdk_span:
+            child = tracer.start_child(parent.sdk_span, name, kind, at)
+        self._short_way = None if child is None else tracer
+        if child is None:
+            self._start_through_sdk(provider, tracer, name, attributes, context, parent, at, kind, scope)
         else:
-            self.current = tracer.start_span(name, context, kind, attributes if is_checked else None, start_time=at)
-            live = tracker.find(self.current.get_span_context()) if self.current.is_recording() else None
+            self.current = self.sdk_span = child
+            self.live = tracer.sole_processor._add_span(child, context)
+        live = self.live
+        self._attributes = _sdk.attributes_of(self.sdk_span)
+        self._own_attributes = live.redacted_attributes = attributes
+        if live.processor.settings.mask is None:  # otherwise the hook has yet to see the names
+            live.redacted_name = name
+        if tracer.sole_processor is not None:
+            self._attributes |= attributes
+        # Another processor may have added to the span as it started, and the journal is about to copy it.
+        if child is None or not live.redacted_name:
+            redact_own_span(live, self.sdk_span, self._attributes)
+
+    def _start_through_sdk(
+        self,
+        provider: TracerProvider,
+        tracer: _sdk.OwnTracer,
+        name: str,
+        attributes: dict[str, Any],
+        context: Context,
+        parent: "SpanHandle | None",
+        at: int | None,
+        kind: SpanKind,
+        scope: str,
+    ) -> None:
+        # The SDK checks each attribute, which is a quarter of the cost of starting a span. Ours need no check.
+        to_check = attributes if tracer.sole_processor is None else None
+        self.current = tracer.stock.start_span(name, context, kind, to_check, start_time=at)
+        live = tracker.find(self.current.get_span_context()) if self.current.is_recording() else None
         if live is not None:
             sdk_span: Any = live()  # `current` may be another library's wrapper around it
         elif isinstance(self.current, Span):  # the provider has no RunProcessor
@@ -83,17 +117,8 @@ class SpanHandle:
             live = tracker.aggregator.spans[_sdk.key_of(sdk_span)]
             if isinstance(self.current, NonRecordingSpan) and own_context is self.current.get_span_context():
                 self.current = sdk_span
-        self.sdk_span: Span = sdk_span
-        self.live: LiveSpan = live
-        self._attributes = _sdk.attributes_of(sdk_span)
-        if not is_checked:
-            self._attributes.update(attributes)
-        self._own_attributes = live.redacted_attributes = attributes.copy()
-        if live.processor.settings.mask is None:  # otherwise the hook has yet to see the names
-            live.redacted_name = name
-        # Another processor may have added to the span as it started, and the journal is about to copy it.
-        if self._attributes != attributes or sdk_span.name != live.redacted_name:
-            redact_own_span(live, sdk_span)
+        self.sdk_span = sdk_span
+        self.live = live
 
     @property
     def settings(self) -> Settings:
@@ -101,16 +126,15 @@ class SpanHandle:
 
     def content(self, value: object, length: int = 0) -> str | None:
         """`value` as far as the content setting keeps it. `length` is that of the whole, if this is only its start."""
-        handed = self.live.handed_content()
-        if handed is None:
-            return redact_content(value, self.live.processor.settings, length)
-        handed.add(value)
-        return None
+        settings = self.live.processor.settings
+        if settings.content == "none" and (handed := self.live.handed_content()) is not None:
+            handed.add(value)
+        return redact_content(value, settings, length)
 
     def set_attributes(self, attributes: dict[str, Any]) -> None:
         """Their values are redacted already."""
-        self._attributes.update(attributes)
-        self._own_attributes.update(attributes)
+        self._attributes |= attributes
+        self._own_attributes |= attributes
 
     def set_input(self, preview: str | None) -> None:
         """`preview` is from `content`."""
@@ -126,14 +150,14 @@ class SpanHandle:
         """That of the nearest span above that names one."""
         span = self.live.parent
         while span is not None:
-            sdk_span = span()
-            attributes = {} if sdk_span is None else _sdk.attributes_of(sdk_span)
-            if span.scope != SCOPE:
+            if span.scope != SCOPE or span.role == "run":
+                sdk_span = span()
+                attributes = {} if sdk_span is None else _sdk.attributes_of(sdk_span)
+                if span.scope == SCOPE:  # our run has inherited one itself, if there is any
+                    session = attributes.get(CONVERSATION_ID)
+                    return session if type(session) is str else None
                 if session := _dialects.session_of(attributes):
                     return session
-            elif span.role == "run":  # it has inherited one itself, if there is any
-                session = attributes.get(CONVERSATION_ID)
-                return session if type(session) is str else None
             span = span.parent
         return None
 
@@ -145,8 +169,8 @@ class SpanHandle:
         if not self._attributes.keys().isdisjoint(copies):
             copies = {key: value for key, value in copies.items() if key not in self._attributes}
         self.live.copies = copies
-        self._attributes.update(copies)
-        self._own_attributes.update(copies)
+        self._attributes |= copies
+        self._own_attributes |= copies
 
     def fields(self, data: object) -> dict[str, Any]:
         """`data` as the attributes of an event."""
@@ -159,18 +183,19 @@ class SpanHandle:
 
     def redact(self) -> None:
         """For a span that is no run or call, which the processor does not redact as it ends."""
-        redact_own_span(self.live, self.sdk_span)
+        redact_own_span(self.live, self.sdk_span, self._attributes)
 
     def end(self, at: int | None = None) -> None:
         """It may be called again after an interrupt, and then does what is left."""
+        tracer = self._short_way
+        if tracer is not None and self.live.is_tracked and tracer.end_child(self.sdk_span, at):
+            tracer.sole_processor._end_own_span(self.live, self.sdk_span, self._attributes)
+            return
         has_sdk_ended = self.sdk_span.end_time is not None
         if has_sdk_ended or not self.live.is_annotated:  # either way, the SDK will not tell our processor
             self.live.processor.on_end(self.sdk_span)
         if not has_sdk_ended:
             self.sdk_span.end(at)
-
-    def _is_plain_parent(self, tracer: trace.Tracer, context: Context) -> bool:
-        return _sdk.span_in(context) is self.sdk_span and _sdk.can_start_child(tracer, self.sdk_span)
 
     def _shadow_context(self, context: Context, parent: SpanContext | None) -> SpanContext:
         """The ids that the sampler's tracer gave the span, or new ones where the tracer only passed its parent's on."""
@@ -191,13 +216,6 @@ class _FallbackProcessor(RunProcessor):
             warn_once("settings", "runvigil: %s; recording no content until that is fixed", error)
             settings = Settings(content="none")
         self._set_up(settings, {})
-
-
-def _tracer_of(provider: TracerProvider, scope: str) -> trace.Tracer:
-    cached = _tracers.get(scope)
-    if cached is None or cached[0] is not provider:
-        cached = _tracers[scope] = provider, provider.get_tracer(scope)
-    return cached[1]
 
 
 def _parent_context(context: Context, parent: SpanHandle | None) -> SpanContext | None:

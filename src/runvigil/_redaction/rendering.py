@@ -10,6 +10,7 @@ from runvigil._redaction.stored import class_attribute, class_name
 MAX_DEPTH = 12
 MAX_INTEGER_BITS = 4096  # the time to write an integer in decimal grows with the square of its length
 
+_MAX_FLAT_ENTRIES = 8
 _MAX_FORMATTED_ARGUMENTS = 8
 _SCALAR_CLASS_IDS = frozenset(id(cls) for cls in (str, bytes, int, float, bool, type(None)))
 _EXCEPTION_ARGUMENTS = vars(BaseException)["args"]
@@ -31,6 +32,8 @@ def render(value: object, room: int) -> str:
     """
     if type(value) is str:
         return value[: room + 1]
+    if type(value) is dict and (text := _flat_object(value, room)):
+        return text
     writer = _Writer(room, [])
     try:
         writer.write_unquoted(value)
@@ -64,7 +67,10 @@ class _Writer:
         if type(value) is str:
             text = prefix + quoted(value[: self.room + 1])
         elif type(value) is dict:
-            return self._write_object(prefix, value, value.items())
+            flat = len(self.parents) < MAX_DEPTH and _flat_object(value, self.room - len(prefix))
+            if not flat:
+                return self._write_object(prefix, value, value.items())
+            text = prefix + flat
         elif type(value) is list:
             return self._write_array(prefix, value, value)
         elif type(value) is float or (type(value) is int and value.bit_length() < MAX_INTEGER_BITS):
@@ -103,13 +109,7 @@ class _Writer:
             if self.room < 0:
                 break
             name = key if type(key) is str else self._key_text(key)
-            prefix = f"{separator}{quoted(name[: self.room + 1])}: "
-            if type(value) is str:
-                text = prefix + quoted(value[: self.room + 1])
-                self.pieces.append(text)
-                self.room -= len(text)
-            else:
-                self._write(prefix, value)
+            self._write(f"{separator}{quoted(name[: self.room + 1])}: ", value)
             separator = ", "
         self._leave("}")
 
@@ -137,6 +137,24 @@ class _Writer:
     def _append(self, text: str) -> None:
         self.pieces.append(text)
         self.room -= len(text)
+
+
+def _flat_object(value: dict[object, object], room: int) -> str | None:
+    """The quick way for a few short texts and numbers, as most messages and arguments are. None for any other dict."""
+    if len(value) > _MAX_FLAT_ENTRIES:
+        return None
+    pairs = []
+    for key, item in value.copy().items():  # another thread may change it meanwhile
+        if type(key) is not str or len(key) > room:
+            return None
+        if type(item) is str and len(item) < room:
+            pairs.append(f"{quoted(key)}: {quoted(item)}")
+        elif type(item) is int and item.bit_length() < MAX_INTEGER_BITS:
+            pairs.append(f"{quoted(key)}: {item}")
+        else:
+            return None
+    text = "{" + ", ".join(pairs) + "}"
+    return text if len(text) <= room else None
 
 
 def _scalar_text(plain: Plain, room: int, quote: bool) -> str:

@@ -7,7 +7,7 @@ in a form that no pattern recognises.
 import functools
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from runvigil._config import Content, Settings
@@ -34,6 +34,7 @@ MAX_SUMMARY_CHARS = 300
 
 _EXCEPTION_NAME = r"(?:[a-z_]\w*\.)*(?:[A-Z]\w*)?(?:Error|Exception|Exceeded|Exit|Interrupt|Timeout)(?:: |\Z)"
 _MAX_MAPPING_ENTRIES = 1000
+_MAX_REMEMBERED_CHARS = 1024
 _STREAM_TAIL_CHARS = 64  # enough to hold the start of any secret that cannot yet be recognised
 _STREAM_SECRET_CHARS = 1024
 
@@ -55,12 +56,17 @@ def redact_content(value: object, settings: Settings, length: int = 0) -> str | 
     """
     if settings.content == "none":
         return None
-    if type(value) is str and len(value) <= PREVIEW_CHARS and settings.mask is None and value.isprintable():
-        masked = mask_credentials(value)  # as most values are: short, with nothing to render, clean or cut
-        if masked is value:
-            return value
+    is_short_text = type(value) is str and len(value) <= PREVIEW_CHARS
+    if is_short_text and settings.mask is None and _is_harmless(value):  # as most values are
+        return value  # type: ignore[return-value]
     limit = PREVIEW_CHARS if settings.content == "preview" else VALUE_BYTES
     return _redact(value, settings, limit, length)
+
+
+@functools.lru_cache(maxsize=256)
+def _is_harmless(text: str) -> bool:
+    """Whether short text has nothing to clean or to mask. An agent's prompts all start alike, so it is remembered."""
+    return encodable(text) == text and mask_credentials(text) == text
 
 
 def redact_error(value: object, settings: Settings, handed: HandedContent | None = None) -> str:
@@ -130,12 +136,17 @@ def event_fields(data: object, settings: Settings, handed: HandedContent | None 
     """
     if data is None:
         return {}
-    entries = Entries(data.items(), len(data)) if type(data) is dict else _entries_of(data)
+    pairs: Iterable[tuple[Any, Any]]
+    if type(data) is dict:
+        pairs = data.items()
+        count = len(data)
+    else:
+        pairs, count = _entries_of(data)
     fields: dict[str, Value] = {}
     room = MAX_EVENT_CHARS
-    for position, (key, value) in enumerate(entries.pairs):
+    for position, (key, value) in enumerate(pairs):
         if position == MAX_EVENT_FIELDS or room < 0:
-            fields["fieldsDropped"] = entries.count - position
+            fields["fieldsDropped"] = count - position
             break
         if type(key) is not str or len(key) > MAX_NAME_CHARS:
             key = key_name(key)
@@ -154,11 +165,11 @@ def event_fields(data: object, settings: Settings, handed: HandedContent | None 
     return fields
 
 
-def _entries_of(data: object) -> Entries:
+def _entries_of(data: object) -> tuple[Iterable[tuple[object, object]], int]:
     entries = read_plain(data)
     if isinstance(entries, Entries):
-        return entries
-    return Entries([("value", data)], 1)
+        return entries.pairs, entries.count
+    return [("value", data)], 1
 
 
 @functools.lru_cache(maxsize=1024)
@@ -244,7 +255,10 @@ def _redact(value: object, settings: Settings, limit: int, length: int = 0) -> s
     # What the user's hook looks for may be of any length.
     look_ahead = SHORT_LOOK_AHEAD if settings.mask is None else LOOK_AHEAD
     start = render(value, limit + look_ahead)
-    text = _mask(encodable(start), settings)
+    if len(start) <= _MAX_REMEMBERED_CHARS and settings.mask is None and _is_harmless(start):
+        text = start
+    else:
+        text = _mask(encodable(start), settings)
     is_whole = length <= len(start) <= limit + look_ahead
     if is_whole and len(text) <= PREVIEW_CHARS:  # as most values are
         return text

@@ -1,10 +1,9 @@
-"""All of our private access to the OpenTelemetry SDK. Its tests run on the oldest and newest SDK that we support."""
+"""Reading and changing the SDK's spans, past its properties and its checks."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import FrameType
-from typing import Any, cast
+from typing import Any
 
 from opentelemetry.context import Context
 from opentelemetry.sdk.resources import Resource
@@ -14,36 +13,35 @@ from opentelemetry.sdk.trace import (
     Span,
     SpanLimits,
     SpanProcessor,
-    Tracer,
-    TracerProvider,
     _Span,
-    _UnsetLimits,
 )
-from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON, Sampler
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
-from opentelemetry.trace import Link, ProxyTracer, SpanContext, SpanKind, Status, StatusCode, TraceFlags
+from opentelemetry.trace import Link, SpanContext, SpanKind, Status, StatusCode, TraceFlags
 from opentelemetry.trace.propagation import _SPAN_KEY
 
-from runvigil._config.standard import span_limits
+Key = tuple[int, int]  # the trace id and the span id
 
-_START_SPAN = Tracer.start_span
+SAMPLED = TraceFlags.SAMPLED
 
 
-def key_of(span: ReadableSpan) -> tuple[int, int]:
-    """The trace id and the span id. Every span of the application comes here, so it skips the SDK's properties."""
+def key_of(span: ReadableSpan) -> Key:
+    """Every span of the application comes here, so it skips the SDK's properties."""
     return span._context[:2]  # type: ignore[index]
 
 
-def key_of_context(context: SpanContext) -> tuple[int, int]:
+def key_of_context(context: SpanContext) -> Key:
     return context[:2]
 
 
-def identity_of(span: ReadableSpan) -> tuple[tuple[int, int], str, int, bool]:
-    """The key, the scope's name, the start time, and whether the span is sampled."""
-    context: Any = span._context
+def identity_of(span: Any) -> tuple[Key, str, int, bool, tuple[Key, bool] | None]:
+    """The key, the scope's name, the start time, whether it is sampled; and its parent's key, and if that is remote."""
+    context = span._context
     scope = span._instrumentation_scope
-    scope_name = scope.name if scope else ""
-    return context[:2], scope_name, int(span._start_time or 0), bool(context[3] & TraceFlags.SAMPLED)
+    scope_name = "" if scope is None else scope._name
+    parent = span._parent
+    if parent is not None:
+        parent = parent[:2], parent[2]
+    return context[:2], scope_name, int(span._start_time or 0), context[3] & SAMPLED == SAMPLED, parent
 
 
 def span_in(context: Context) -> object:
@@ -66,7 +64,7 @@ def attributes_of(span: ReadableSpan) -> dict[str, Any]:
 
 def scope_of(span: ReadableSpan) -> str:
     scope = span._instrumentation_scope
-    return scope.name if scope else ""
+    return "" if scope is None else scope._name
 
 
 class LiveView:
@@ -74,19 +72,32 @@ class LiveView:
 
     __slots__ = ("attributes", "events", "name", "scope", "status", "status_text")
 
-    def __init__(self, span: ReadableSpan) -> None:
+    def __init__(self, span: ReadableSpan, attributes: dict[str, Any]) -> None:
+        scope = span._instrumentation_scope
         self.name = span._name
-        self.scope = scope_of(span)
-        self.attributes = attributes_of(span)
-        self.events = events_of(span)
-        self.status: int = span._status.status_code._value_
-        self.status_text = span._status.description
+        self.scope = "" if scope is None else scope._name
+        self.attributes = attributes
+        self.events: Iterable[Event] = getattr(span._events, "_dq", span._events)
+        self.status: int = span._status._status_code._value_
+        self.status_text = span._status._description
 
 
 def start_of(span: Any) -> tuple[SpanContext, SpanContext | None, str, str, int, int]:
     """Its context, its parent's, its name, its scope's name, its start time and its kind's value."""
     scope = span._instrumentation_scope
-    return span._context, span._parent, span._name, scope.name if scope else "", span._start_time, span._kind._value_
+    scope_name = "" if scope is None else scope._name
+    return span._context, span._parent, span._name, scope_name, span._start_time, span._kind._value_
+
+
+def end_of(span: Any) -> tuple[str, int | None, int, str | None, Iterable[Link]]:
+    """Its name, its end time, its status code's value, that status's text, and its links."""
+    status = span._status
+    links = getattr(span._links, "_dq", span._links)
+    return span._name, span._end_time, status._status_code._value_, status._description, links
+
+
+def source_of(span: ReadableSpan) -> tuple[Resource, InstrumentationScope | None]:
+    return span._resource, span._instrumentation_scope
 
 
 def events_of(span: ReadableSpan) -> Iterable[Event]:
@@ -157,9 +168,12 @@ def raise_past_sdk(interrupt: Exception) -> None:
     sys.setprofile(raise_on_return)
 
 
-def max_attribute_length(span: ReadableSpan | None) -> int | None:
+def max_attribute_length(span: Any) -> int | None:
     """The limit on the values of the span's own attributes. The copy that `on_end` is given has none."""
-    return getattr(getattr(span, "_limits", None), "max_span_attribute_length", None)
+    try:
+        return span._limits.max_span_attribute_length  # type: ignore[no-any-return]
+    except AttributeError:
+        return None
 
 
 def max_event_attribute_length(span: ReadableSpan) -> int | None:
@@ -170,11 +184,6 @@ def cut_status(span: ReadableSpan, max_length: int) -> None:
     status = span._status
     if status.description:
         span._status = Status(status.status_code, status.description[:max_length])
-
-
-def limits_of(provider: object) -> SpanLimits:
-    """No limits, for a provider that is not the SDK's."""
-    return getattr(provider, "_span_limits", _UnsetLimits)
 
 
 def set_error(span: ReadableSpan, message: str) -> None:
@@ -222,125 +231,6 @@ def shadow_span(
         instrumentation_scope=scope,
         limits=limits,
     )
-
-
-def can_start_child(tracer: Any, parent: Any) -> bool:
-    """Whether `start_child` does all that `tracer` would, given that its sampler is a stock one."""
-    if type(tracer) is not Tracer or Tracer.start_span is not _START_SPAN:
-        return False
-    is_counted_by_sdk = getattr(getattr(parent, "_record_end_metrics", None), "__name__", "noop") != "noop"
-    is_sampled = parent._context[3] & TraceFlags.SAMPLED
-    return bool(is_sampled) and parent._span_processor is tracer.span_processor and not is_counted_by_sdk
-
-
-def start_child(tracer: Any, parent: Any, name: str, context: Context, kind: SpanKind, at: int | None) -> Span:
-    """As `Tracer.start_span`, in half the time. A stock sampler keeps the child of a span that it has kept."""
-    trace_id, _, _, flags, trace_state, *_ = parent._context
-    span = _Span(
-        name,
-        SpanContext(trace_id, tracer.id_generator.generate_span_id(), False, flags, trace_state),
-        parent._context,
-        tracer.sampler,
-        resource=tracer.resource,
-        kind=kind,
-        span_processor=tracer.span_processor,
-        instrumentation_info=tracer.instrumentation_info,
-        limits=tracer._span_limits,
-        instrumentation_scope=tracer._instrumentation_scope,
-    )
-    span.start(at, context)
-    return span
-
-
-def processors_of(provider: object) -> tuple[SpanProcessor, ...]:
-    """The same tuple until a processor is added. Empty for a provider that is not the SDK's."""
-    return getattr(getattr(provider, "_active_span_processor", None), "_span_processors", ())
-
-
-def only_processor_sees_start(provider: object, processor_type: type) -> bool:
-    """Whether nothing but one processor of that type looks at a span as it starts: no other, and no sampler."""
-    processors = processors_of(provider)
-    is_alone = len(processors) == 1 and type(processors[0]) is processor_type
-    return is_alone and getattr(provider, "sampler", None) in (DEFAULT_ON, ALWAYS_ON)
-
-
-def wrap_tracer_samplers(provider: TracerProvider, wrap: Callable[[Sampler, str], Sampler]) -> None:
-    """Give each of the provider's tracers, present and future, the result of `wrap(its sampler, its scope's name)`."""
-    get_tracer = provider.get_tracer
-
-    def wrapped(tracer: Any) -> object:
-        if isinstance(tracer, Tracer):
-            tracer.sampler = wrap(tracer.sampler, tracer._instrumentation_scope.name)
-        return tracer
-
-    vars(provider)["get_tracer"] = lambda *args, **kwargs: wrapped(get_tracer(*args, **kwargs))
-    for tracer in list(getattr(provider, "_tracers", {}).values()):  # older SDKs keep no list of their tracers
-        wrapped(tracer)
-
-
-def is_disabled(provider: object) -> bool:
-    """By `OTEL_SDK_DISABLED`."""
-    return bool(getattr(provider, "_disabled", False))
-
-
-def is_shut_down(meter_provider: object) -> bool:
-    return bool(getattr(meter_provider, "_shutdown", False))
-
-
-def exporter_of(processor: SpanProcessor) -> object:
-    return getattr(processor, "span_exporter", None)
-
-
-def bare_provider() -> TracerProvider:
-    """With no processor, and at work even under `OTEL_SDK_DISABLED`."""
-    provider = TracerProvider(ALWAYS_ON, shutdown_on_exit=False, span_limits=SpanLimits(**span_limits()))
-    provider._disabled = False
-    return provider
-
-
-@contextmanager
-def diverted_tracers(
-    fallback: TracerProvider, choose: Callable[[tuple[SpanProcessor, ...]], SpanProcessor]
-) -> Iterator[None]:
-    """For users' tests: every span that starts in the block is sampled, and goes to one processor only.
-
-    `choose` is given the processors of the span's provider, and returns the one to use in their place. Tracers that
-    are still waiting for a global provider use `fallback`.
-    """
-    tracer_class = cast(Any, Tracer)
-    proxy_class = cast(Any, ProxyTracer)
-    start_span = tracer_class.start_span
-    resolve = vars(ProxyTracer)["_tracer"]
-
-    def start_diverted(tracer: Tracer, *args: Any, **kwargs: Any) -> object:
-        processor = choose(getattr(tracer.span_processor, "_span_processors", ()))
-        return start_span(_DivertedTracer(tracer, processor), *args, **kwargs)
-
-    def resolve_diverted(proxy: ProxyTracer) -> object:
-        tracer = resolve.fget(proxy)
-        if tracer is proxy._noop_tracer:
-            return fallback.get_tracer(proxy._instrumenting_module_name)
-        return tracer
-
-    tracer_class.start_span = start_diverted
-    proxy_class._tracer = property(resolve_diverted)
-    try:
-        yield
-    finally:
-        tracer_class.start_span = start_span
-        proxy_class._tracer = resolve
-
-
-class _DivertedTracer:
-    """A tracer with another sampler and processor. It is not a copy, since OpenInference's tracers refuse that."""
-
-    def __init__(self, tracer: Tracer, processor: SpanProcessor) -> None:
-        self._diverted = tracer
-        self.sampler = ALWAYS_ON
-        self.span_processor = processor
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._diverted, name)
 
 
 class StoredSpan(ReadableSpan):

@@ -1,0 +1,113 @@
+"""The tracer of our own spans, with a short way to start and end one that no other code is waiting to see."""
+
+import threading
+from time import time_ns
+from typing import Any
+
+from opentelemetry import trace
+from opentelemetry.attributes import BoundedAttributes
+from opentelemetry.sdk.trace import Span, Tracer, _Span
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON
+from opentelemetry.sdk.util import BoundedList
+from opentelemetry.trace import SpanContext, SpanKind
+
+from runvigil._sdk.providers import processors_of
+from runvigil._sdk.spans import SAMPLED
+
+_START_SPAN = Tracer.start_span
+_END = Span.end
+_FRESH_FIELDS = {"_lock", "_attributes", "_events", "_links"}  # what the constructor makes anew for each span
+
+
+class OwnTracer:
+    """A provider's tracer for one scope of ours. Make a new one when `serves` says so.
+
+    Attributes:
+        stock: the tracer that the provider gave.
+        sole_processor: the provider's only processor, if that is of our type and no sampler looks at spans either.
+    """
+
+    __slots__ = ("_processors", "_provider", "_sampler", "_shared_fields", "sole_processor", "stock")
+
+    def __init__(self, provider: trace.TracerProvider, scope: str, processor_type: type) -> None:
+        self.stock: Any = provider.get_tracer(scope)
+        self._provider: Any = provider
+        self._processors = processors_of(provider)
+        self._sampler = getattr(provider, "sampler", None)
+        self.sole_processor: Any = None
+        self._shared_fields: dict[str, object] | None = None
+        is_alone = [type(processor) for processor in self._processors] == [processor_type]
+        if is_alone and self._sampler in (DEFAULT_ON, ALWAYS_ON) and type(self.stock) is Tracer:
+            self.sole_processor = self._processors[0]
+            self._shared_fields = _shared_fields(self.stock)
+
+    def serves(self, provider: Any) -> bool:
+        """Whether this is the tracer of `provider`, and `sole_processor` is still true of it."""
+        if provider is not self._provider:
+            return False
+        if self.sole_processor is None:
+            return processors_of(provider) is self._processors
+        processors = provider._active_span_processor._span_processors
+        return processors is self._processors and provider.sampler is self._sampler
+
+    def start_child(self, parent: Any, name: str, kind: SpanKind, at: int | None) -> Span | None:
+        """As `Tracer.start_span`, for a `sole_processor` that the caller then tells. None if the SDK would do more.
+
+        A stock sampler keeps the child of a span that it has kept.
+        """
+        tracer = self.stock
+        context = parent._context
+        count_end = getattr(parent, "_record_end_metrics", None)  # the SDK's metrics of its own spans
+        if count_end is not None and count_end.__name__ != "noop":
+            return None
+        if not context[3] & SAMPLED or parent._span_processor is not tracer.span_processor:
+            return None
+        if self._shared_fields is None or Tracer.start_span is not _START_SPAN:
+            return None
+        ids = context[0], tracer.id_generator.generate_span_id()
+        limits = tracer._span_limits
+        span = object.__new__(_Span)
+        span.__dict__ = self._shared_fields | {
+            "_name": name,
+            "_context": tuple.__new__(SpanContext, ids + context[2:]),
+            "_parent": context,
+            "_kind": kind,
+            "_resource": tracer.resource,
+            "_start_time": time_ns() if at is None else at,
+            "_lock": threading.Lock(),
+            "_attributes": BoundedAttributes(limits.max_span_attributes, None, False, limits.max_span_attribute_length),
+            "_events": BoundedList(limits.max_events),
+            "_links": BoundedList(limits.max_links),
+        }
+        return span
+
+    def end_child(self, span: Any, at: int | None) -> bool:
+        """As `Span.end`, for a `sole_processor` that the caller then tells. False if it is left to `Span.end`."""
+        if span._span_processor._span_processors is not self._processors or Span.end is not _END:
+            return False
+        end = time_ns() if at is None else at
+        with span._lock:
+            if span._end_time is not None:
+                return False
+            span._end_time = end
+        return True
+
+
+def _shared_fields(tracer: Any) -> dict[str, object] | None:
+    """What each of the tracer's spans starts with. None if this SDK makes more for a span than we know how to."""
+
+    def blank_span() -> Span:
+        return _Span(
+            "",
+            trace.INVALID_SPAN_CONTEXT,
+            sampler=tracer.sampler,
+            resource=tracer.resource,
+            span_processor=tracer.span_processor,
+            instrumentation_info=tracer.instrumentation_info,
+            limits=tracer._span_limits,
+            instrumentation_scope=tracer._instrumentation_scope,
+        )
+
+    fields = vars(blank_span())
+    fresh = {name for name, value in vars(blank_span()).items() if value is not fields[name]}
+    return fields if fresh == _FRESH_FIELDS else None

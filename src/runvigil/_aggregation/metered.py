@@ -54,6 +54,8 @@ class MeteredCalls(Generic[S]):
                 other = current_report(caller)
                 if not report_of(other).is_metered:
                     return _match_with_earlier(request, other)
+        if not self._others:
+            return None
         overlapping = [other for other in self._others if other.end >= request.start]
         unmetered = [other for other in overlapping if not report_of(current_report(other)).is_metered]
         best = max(unmetered, key=lambda other: _fit(request, other), default=None)

@@ -6,6 +6,7 @@ from runvigil._guard import guarded
 from runvigil._meter import threads
 from runvigil._meter.endpoints import ModelRequest
 from runvigil._processor.live_span import PlannedCall
+from runvigil._processor.tracker import tracker
 from runvigil._recording import enforcement
 
 # Clients and frameworks retry an exception, and most other statuses. Some take a 402 or a 429 for the provider's state,
@@ -22,6 +23,8 @@ def refusal_for(request: ModelRequest) -> bytes | None:
     Raises:
         RunStopped: The run has been refused many times, and still asks.
     """
+    if not tracker.may_refuse_calls:
+        return None
     overspent = enforcement.overspent_run()
     if overspent is None:
         run = None

@@ -22,6 +22,8 @@ def decompressors(content_encoding: str) -> list[Decompress]:
     Raises:
         UnreadableReplyError: An encoding is unknown, or the application has not imported a library for it.
     """
+    if not content_encoding:
+        return []
     names = [name.strip().lower() for name in reversed(content_encoding.split(","))]
     return [_decompressor(name) for name in names if name not in ("", "identity")]
 

@@ -1,5 +1,6 @@
 """Which requests ask a model for something that is billed. A new endpoint is one row of `_ENDPOINTS`."""
 
+import functools
 import re
 from dataclasses import dataclass
 from urllib.parse import unquote
@@ -98,21 +99,26 @@ def model_request(path: str, body: object, host: str, port: int | None) -> Model
         host: the server's name.
         port: the server's port, if the address has one.
     """
-    path = _plain_path(path)
+    target = _target_of(_plain_path(path))
+    if target is None:
+        return None
+    endpoint, model_in_path, provider = target
+    summary = summarize(body)
+    model = model_in_path or summary.model
+    if model is None and endpoint.needs_model:
+        return None
+    return ModelRequest(endpoint, model, provider, host, port, summary.max_tokens, summary.text_bytes)
+
+
+@functools.lru_cache(maxsize=64)
+def _target_of(path: str) -> tuple[Endpoint, str | None, str | None] | None:
+    """The endpoint, and the model and the provider as far as the path tells."""
     word = _last_word(path)
     prefix = path.removesuffix(word)
     for endpoint in _ENDPOINTS:
-        match = re.search(endpoint.prefix + "$", prefix) if word in endpoint.words else None
-        if match is None:
-            continue
-        summary = summarize(body)
-        model = match.groupdict().get("model") or summary.model
-        if model is None and endpoint.needs_model:
-            return None
-        provider = endpoint.api.provider
-        if _VERTEX_PATH.search(prefix):
-            provider = VERTEX
-        return ModelRequest(endpoint, model, provider, host, port, summary.max_tokens, summary.text_bytes)
+        if word in endpoint.words and (match := re.search(endpoint.prefix + "$", prefix)):
+            provider = VERTEX if _VERTEX_PATH.search(prefix) else endpoint.api.provider
+            return endpoint, match.groupdict().get("model"), provider
     return None
 
 

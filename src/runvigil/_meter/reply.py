@@ -8,8 +8,12 @@ from runvigil._meter.decompression import UnreadableReplyError, decompressors
 from runvigil._meter.formats import ApiFormat
 from runvigil._meter.framing import framing_for
 from runvigil._pricing.responses import ResponseAccumulator
+from runvigil._pricing.stored import CACHE_STATUS_HEADERS
 
-_BEDROCK_COUNTS = ("input", "output", "cache-read-input", "cache-write-input")
+_BEDROCK_COUNTS = [
+    f"x-amzn-bedrock-{kind}-token-count" for kind in ("input", "output", "cache-read-input", "cache-write-input")
+]
+READ_HEADERS = ("content-type", "content-encoding", *_BEDROCK_COUNTS, *CACHE_STATUS_HEADERS)  # the meter reads no other
 
 
 class Headers(Protocol):
@@ -60,8 +64,7 @@ class ReplyReader:
 
     def _read_bedrock_headers(self, headers: Headers) -> None:
         """For many of Bedrock's models the counts are only here. Those in the body have more detail, and come later."""
-        names = [f"x-amzn-bedrock-{kind}-token-count" for kind in _BEDROCK_COUNTS]
-        counts = {name: headers.get(name) for name in names}
+        counts = {name: headers.get(name) for name in _BEDROCK_COUNTS}
         self._response.take_usage({"httpheaders": counts}, final=not self._framing.is_stream)
 
     def _give_up(self, error: Exception) -> None:

@@ -20,7 +20,8 @@ _LIMIT_KEYS = (
 )
 
 _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
-_WANTED_KEYS = frozenset({"model", *_SETTINGS_KEYS, *_LIMIT_KEYS})
+_KEYS_OF_LIMITS = frozenset({*_SETTINGS_KEYS, *_LIMIT_KEYS})
+_WANTED_KEYS = _KEYS_OF_LIMITS | {"model"}
 
 
 class BodySummary(NamedTuple):
@@ -68,6 +69,8 @@ def _summary_of(fields: dict[str, Any], size: int | None) -> BodySummary:
 
 
 def _max_tokens(fields: dict[str, Any]) -> int | None:
+    if fields.keys().isdisjoint(_KEYS_OF_LIMITS):
+        return None
     tables = [fields] + [fields[key] for key in _SETTINGS_KEYS if isinstance(fields.get(key), dict)]
     for table in tables:
         for key in _LIMIT_KEYS:

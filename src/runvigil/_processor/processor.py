@@ -66,6 +66,8 @@ class RunProcessor(SpanProcessor):
         self.settings = settings
         if settings.labels or settings.label_from:
             tracker.uses_labels = True
+        if settings.enforce_budget or settings.budgets:
+            tracker.may_refuse_calls = True
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         """Called by the SDK when a span starts.

@@ -35,6 +35,7 @@ class SpanTracker(_fork.ForkAware):
         self.inherited: set[SpanKey] = set()  # the spans that were open at a fork, which the parent process will end
         self.meter_is_on = False
         self.uses_labels = False  # until then, no span has to look for any
+        self.may_refuse_calls = False  # until then, the meter has no budget to check
         self._reset()
         _fork.register(self)
 

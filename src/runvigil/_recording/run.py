@@ -280,6 +280,8 @@ class Run(SpanContextManager):
             parent_enforces = parent_run is not None and parent_run._enforces_budget
             self._enforces_budget = parent_enforces or self._span.handle.settings.enforce_budget
         self._span.handle.live.enforces_budget = self._enforces_budget
+        if self._enforces_budget:
+            tracker.may_refuse_calls = True
         self._span.begin()
 
     def _end(self, error: BaseException | None) -> None:

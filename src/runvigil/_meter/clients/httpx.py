@@ -13,8 +13,10 @@ from runvigil._meter import admission, endpoints
 from runvigil._meter.endpoints import ModelRequest
 from runvigil._meter.exchange import Exchange, is_inside_exchange
 from runvigil._meter.patching import Method, Patch, require_method
+from runvigil._meter.reply import READ_HEADERS
 
 _SEND = "_send_single_request"
+_HEADER_NAMES = {name.encode(): name for name in READ_HEADERS}
 
 
 def patches(module: ModuleType) -> list[Patch]:
@@ -67,12 +69,13 @@ def _model_request(request: Any) -> ModelRequest | None:
     if request.method != "POST":
         return None
     url = request.url
-    if not endpoints.may_be_model_path(url.path) or is_inside_exchange():
+    path = url.path
+    if not endpoints.may_be_model_path(path) or is_inside_exchange():
         return None
     body = getattr(request, "_content", None)
     if body is None:  # a form, which has its fields at hand, or a stream
         body = _form_fields(request.stream)
-    return endpoints.model_request(url.path, body, url.host, url.port)
+    return endpoints.model_request(path, body, url.host, url.port)
 
 
 def _form_fields(stream: object) -> dict[str, object]:
@@ -90,12 +93,22 @@ def _refusal(module: ModuleType, request: object, body: bytes) -> Any:
 @guarded
 def _watch(response: Any, exchange: Exchange, stream_class: type) -> None:
     content = getattr(response, "_content", None)  # a mock's response, or a cache's, comes already read
-    exchange.start_reply(response.status_code, response.headers, is_decoded=content is not None)
+    exchange.start_reply(response.status_code, _headers_to_read(response), is_decoded=content is not None)
     if content is not None:
         exchange.feed(content)
         exchange.end()
     elif exchange.is_open:
         response.stream = stream_class(response.stream, exchange)
+
+
+def _headers_to_read(response: Any) -> dict[str, str]:
+    """Each lookup in the client's own headers goes through them all, and raises an exception if it finds none."""
+    found: dict[str, str] = {}
+    for raw_name, raw_value in response.headers.raw:
+        if name := _HEADER_NAMES.get(raw_name.lower()):
+            value = raw_value.decode("latin-1")
+            found[name] = f"{found[name]}, {value}" if name in found else value
+    return found
 
 
 class _Stream:

@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
@@ -13,9 +13,11 @@ from opentelemetry.sdk.trace import ReadableSpan
 from runvigil import _fork, _green
 from runvigil._config import Settings, unknown_variables
 from runvigil._config.description import changed_settings
+from runvigil._export.otlp import OtlpExporter
 from runvigil._export.plan import ExportPlan, service_of
 from runvigil._export.worker import ExportWorker
 from runvigil._guard import guarded, warn_once
+from runvigil._imports import background_imports
 from runvigil._journal import unreported
 from runvigil._journal.agents import AgentRecord, program_name
 from runvigil._journal.layout import MetricsMeta
@@ -23,7 +25,7 @@ from runvigil._journal.maintenance import Maintenance
 from runvigil._journal.retention import BillKeeper
 from runvigil._journal.writer import Journal
 from runvigil._metrics import MetricsExportConfig, RunMetrics
-from runvigil._preload import PricePreloader
+from runvigil._preload import Preloader
 from runvigil._processor.live_span import LiveSpan, Observer
 from runvigil._processor.processor import RunProcessor
 from runvigil._processor.tracker import tracker
@@ -61,7 +63,7 @@ class Runtime(Observer, _fork.ForkAware):
         self.warnings: list[str] = []  # what `install()` has said of the standard variables
         self._unknown_variables = unknown_variables()
         self._resource = resource
-        self._preloader = PricePreloader()
+        self._preloader = Preloader(self._prepare_export)
         self._make_parts()
         _fork.register(self)
         if settings.journal and not settings.has_home:
@@ -174,7 +176,7 @@ class Runtime(Observer, _fork.ForkAware):
             self.is_ending = False
 
     def before_fork(self) -> None:
-        self._preloader.wait()
+        self._prepare_export()  # or each child would, and a daemon may lose the right to read the package
         if self._may_be_using_bill() and self._maintaining.acquire(timeout=_FORK_WAIT):
             self._maintaining.release()
 
@@ -185,12 +187,18 @@ class Runtime(Observer, _fork.ForkAware):
         self.journal.close_inherited_files()
         if self in running:
             running.remove(self)
-        self._preloader = PricePreloader()
+        self._preloader = Preloader(self._prepare_export)
         self._make_parts()
         if self.processor is not None:
             self.processor.journal = self.journal
         if self.metrics is not None:
             self.metrics.reset_after_fork()
+
+    def _prepare_export(self) -> None:
+        exporter = self.plan().exporter
+        if isinstance(exporter, OtlpExporter):
+            with suppress(ImportError, OSError):  # the export will say so
+                exporter.load_transport()
 
     def _may_be_using_bill(self) -> bool:
         """A child must not be forked in the middle of that: it would inherit SQLite's locks, or an import's."""
@@ -198,7 +206,7 @@ class Runtime(Observer, _fork.ForkAware):
 
     def _at_exit(self) -> None:
         self.end_process(_EXITED)
-        self._preloader.wait()
+        background_imports.wait()
 
     def _end_with_multiprocessing_child(self) -> None:
         """Such a child leaves by `os._exit`, which skips `atexit`. It clears its finalizers as it starts."""

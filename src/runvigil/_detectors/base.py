@@ -1,6 +1,5 @@
 """What a detector is."""
 
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import ClassVar, Literal
 
@@ -21,8 +20,7 @@ class Mark(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     call: str | None = None  # if `span` is no call, the id of the call that it lies in, or of the last one beneath it
 
 
-@dataclass(slots=True)
-class Ending:
+class Ending(msgspec.Struct):
     """How a run ended."""
 
     succeeded: bool

@@ -1,14 +1,13 @@
-import re
-
 import msgspec
 
 from runvigil._detectors.base import Detector, Severity
 from runvigil._model.steps import ToolStep
+from runvigil._patterns import lazy_pattern
 
 _SEARCHED_CHARS = 300
 _MAX_JSON_CHARS = 16 * 1024
 
-_ERROR_IN_WORDS = re.compile(
+_ERROR_IN_WORDS = lazy_pattern(
     r"""(?x) [\s"'\#*\[<⚠❌️]*
     (?: (?i: (?:an?\ |tool\ |api\ |http\ |internal\ |server\ |unexpected\ |fatal\ )* (?:error|exception) )
             (?: \s*[:!\]>(] | \s+-\ | \ [45]\d\d\b | \.?\s*\Z | \ (?i:occurred|while|when|during|in\ tool|executing)
@@ -22,7 +21,7 @@ _ERROR_IN_WORDS = re.compile(
       | (?:\w+:\ .*\n){0,2} Title:\ (?:Error\b|[45]\d\d\ [A-Z]) )  # a browser's page
     """
 )
-_ERROR_KEY = re.compile(r'"(?:errors?|error_?[mM]essage|is_?[eE]rror|ok|success|status(?:_?[cC]ode)?)"')
+_ERROR_KEY = lazy_pattern(r'"(?:errors?|error_?[mM]essage|is_?[eE]rror|ok|success|status(?:_?[cC]ode)?)"')
 
 
 class _Report(msgspec.Struct):

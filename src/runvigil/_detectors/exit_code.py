@@ -1,10 +1,9 @@
-import re
-
 from runvigil._detectors.base import Detector, Severity
 from runvigil._model.steps import ToolStep
+from runvigil._patterns import lazy_pattern
 
 _SEARCHED_CHARS = 200  # at each end of the result
-_EXIT_CODE = re.compile(r'(?:returncode|return_code|exit_code|exitCode|[Ee]xit code)(?:":|:|>|=|) ?(-?[0-9]{1,3})')
+_EXIT_CODE = lazy_pattern(r'(?:returncode|return_code|exit_code|exitCode|[Ee]xit code)(?:":|:|>|=|) ?(-?[0-9]{1,3})')
 
 
 class ExitCode(Detector):

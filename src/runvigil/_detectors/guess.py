@@ -1,10 +1,9 @@
-import re
-
 from runvigil._detectors.base import Detector, Ending, Mark
+from runvigil._patterns import lazy_pattern
 
 _SEARCHED_CHARS = 2000
 _CLUES = ("guess", "assum", "verif", "confirm", "hypothetic", "plausible", "simulat")  # quicker than the pattern
-_ADMISSION = re.compile(
+_ADMISSION = lazy_pattern(
     r"""(?x) \b(?: (?:best|educated|rough|informed|reasonable|wild|just\ a|only\ a|is\ a)\ guess
       | (?:i|we)(?:'ll|\ will|'d|\ would|\ can\ only|\ have\ to|\ must)\ (?:guess|assume|simulate)
       | (?:i'm|i\ am|we\ are)\ (?:just\ |only\ )?guessing | my\ guess

@@ -1,15 +1,14 @@
-import re
-
 from runvigil._detectors.base import Detector, Severity
 from runvigil._model.steps import ToolStep
+from runvigil._patterns import lazy_pattern
 
 _MAX_CHARS = 500  # longer arguments are a document or code, which is often edited and tried again
 _MAX_REMEMBERED = 6
 _MIN_WORDS = 4
 _MIN_SHARED = 0.6  # of the words of both
 
-_JSON_KEY = re.compile(r'"\w+":')
-_WORD = re.compile(r"\w+")
+_JSON_KEY = lazy_pattern(r'"\w+":')
+_WORD = lazy_pattern(r"\w+")
 
 
 class NearDuplicate(Detector):

@@ -1,10 +1,9 @@
-import re
-
 from runvigil._detectors.base import Detector, Ending, Mark, Severity
 from runvigil._model.steps import ModelStep
+from runvigil._patterns import lazy_pattern
 
 _MAX_CHARS = 300  # a longer answer gives reasons or offers something else
-_REFUSAL = re.compile(
+_REFUSAL = lazy_pattern(
     r"(?i)\s*(?:(?:I['’]m |I am )?sorry|I apologi[sz]e)?[,.]? ?(?:but )?"
     r"I(?: can(?:no|['’])t| won['’]t|(?:['’]m| am) (?:unable|not able) to) (?:help|assist|comply|fulfil)"
 )

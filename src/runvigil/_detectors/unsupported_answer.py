@@ -1,7 +1,6 @@
-import re
-
 from runvigil._detectors.base import Detector, Ending, Mark, Severity
 from runvigil._model.steps import ToolStep
+from runvigil._patterns import lazy_pattern
 
 _MAX_KEPT_CHARS = 256 * 1024  # of a run's results. Past this there is no verdict
 _MAX_KEPT_RESULTS = 200
@@ -9,8 +8,8 @@ _SEARCHED_CHARS = 2000  # of the answer
 _MAX_FACTS = 12
 _MAX_WORDS_OF_BARE_ANSWER = 4
 
-_NUMBER = re.compile(r"\d[\d,]*(?:\.\d+)?")
-_WORD = re.compile(r"\w{3,}")
+_NUMBER = lazy_pattern(r"\d[\d,]*(?:\.\d+)?")
+_WORD = lazy_pattern(r"\w{3,}")
 
 
 class UnsupportedAnswer(Detector):

@@ -10,6 +10,7 @@ from runvigil._model.parsed import ParsedModelCall
 from runvigil._model.reasons import IncompleteReason
 from runvigil._model.refusals import message_shows_billing
 from runvigil._model.span import SpanView
+from runvigil._patterns import lazy_pattern
 
 
 class _Models(Enum):
@@ -72,8 +73,8 @@ VERIFIED: dict[str, _Models] = {
 
 # A scope of one plain word, such as `app` or `__main__`, is the application's own. What its code writes on a span is
 # taken at its word, as what it gives to `call.record()` is. These words are libraries' all the same.
-_PLAIN_WORD = re.compile(r"\w+")
-_LIBRARY_WORD = re.compile(
+_PLAIN_WORD = lazy_pattern(r"\w+")
+_LIBRARY_WORD = lazy_pattern(
     r"""
     instrument|telemetry|otel|trac(e|ing)|sdk|gen_?ai|^ai$|openai|anthropic|openinference|openlit|logfire|mlflow|weave
     |lang(chain|graph|smith|fuse)|llama|llm|agents|agentops|agno|autogen|crewai|dspy|haystack|mirascope|semantic_kernel
@@ -82,7 +83,7 @@ _LIBRARY_WORD = re.compile(
 )
 
 # The exceptions that client libraries raise for an HTTP error status, and the error types of Anthropic's own spans.
-_REFUSAL_TYPE = re.compile(
+_REFUSAL_TYPE = lazy_pattern(
     r"""
     \b(
         (APIStatus|HTTPStatus|ModelHTTP|BadRequest|Authentication|PermissionDenied|NotFound|Conflict|RequestTooLarge
@@ -96,11 +97,11 @@ _REFUSAL_TYPE = re.compile(
     re.VERBOSE,
 )
 # As in "Error code: 429", "status_code: 500", "503 UNAVAILABLE" at the start, or Go's `POST "http://...": 500`.
-_ERROR_STATUS = re.compile(
+_ERROR_STATUS = lazy_pattern(
     r'(?:^|(?:error code|status[ _]code|http)\W{1,3}|POST "[^"]+": )([45]\d\d)(?![\w.])', re.IGNORECASE
 )
 # LiteLLM, Agno and the AI SDK raise the exception of an HTTP status for these too.
-_NO_ANSWER = re.compile(
+_NO_ANSWER = lazy_pattern(
     r"connection error|timed out|gateway time-?out|cannot connect to api|successful response|invalid json response",
     re.IGNORECASE,
 )

@@ -2,7 +2,6 @@
 
 import ast
 import functools
-import re
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
@@ -10,12 +9,13 @@ from urllib.parse import urlsplit
 import msgspec
 
 from runvigil._model.span import Attributes
+from runvigil._patterns import lazy_pattern
 
 MAX_JSON_CHARS = 256 * 1024
 _MAX_REPR_CHARS = 4096
 _MAX_ADDRESS_CHARS = 2048
-_BRACE = re.compile(r"[{}]")
-_WHOLE_NUMBER = re.compile(r"[0-9]{1,15}")
+_BRACE = lazy_pattern(r"[{}]")
+_WHOLE_NUMBER = lazy_pattern(r"[0-9]{1,15}")
 
 
 def first_value(attributes: Attributes, *keys: str) -> Any:

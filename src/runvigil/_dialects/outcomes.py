@@ -8,6 +8,7 @@ from runvigil._dialects.base import Quirks
 from runvigil._dialects.lookup import first_text, json_object
 from runvigil._model.outcome import SUCCESS, Outcome, termination_named, termination_of
 from runvigil._model.span import STATUS_ERROR, Attributes, SpanView
+from runvigil._patterns import lazy_pattern
 from runvigil._redaction.patterns import WITHHELD
 from runvigil._redaction.rendering import render
 from runvigil._redaction.values import LOOK_AHEAD, VALUE_BYTES, redact_summary, safe_name
@@ -16,7 +17,7 @@ _UNKNOWN_ERROR_TYPE = "_OTHER"  # the conventions' value of `error.type`
 _TRACEBACK_START = "Traceback (most recent call last)"
 _MAX_SEARCHED_CHARS = 16 * 1024
 # In the traceback of an exception group, the line that names an exception inside it.
-_GROUP_MEMBER = re.compile(r"^ {4,}\| ((?![\w.]*ExceptionGroup)[\w.]+(?:: .*)?)$", re.MULTILINE)
+_GROUP_MEMBER = lazy_pattern(r"^ {4,}\| ((?![\w.]*ExceptionGroup)[\w.]+(?:: .*)?)$", re.MULTILINE)
 
 
 def span_outcome(span: SpanView, quirks: tuple[Quirks, ...], settings: Settings) -> Outcome:

@@ -1,7 +1,6 @@
 """Turns a third-party span into a parsed one, by the dialect and the quirks that apply to it."""
 
 import functools
-import re
 
 from runvigil import attributes as names
 from runvigil._config import Settings
@@ -16,11 +15,12 @@ from runvigil._model.outcome import SUCCESS, Outcome
 from runvigil._model.parsed import ParsedModelCall, ParsedRun, ParsedSpan, ParsedToolCall
 from runvigil._model.span import Attributes, Role, SpanView
 from runvigil._model.steps import UNKNOWN_VALUE, ToolStep, is_empty, read_value
+from runvigil._patterns import lazy_pattern
 from runvigil._redaction.values import redact_content, redact_summary, safe_name
 
 _STANDARD_SESSION_KEYS = (names.CONVERSATION_ID, names.SESSION, "session.id")
 _SESSION_KEYS = _STANDARD_SESSION_KEYS + tuple(key for dialect in DIALECTS for key in dialect.session_keys)
-_UUID = re.compile(r"[ _-]?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_UUID = lazy_pattern(r"[ _-]?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def label_at_start(span: SpanView) -> tuple[Role, str] | None:

@@ -20,7 +20,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+
+import msgspec
 
 from runvigil._config.standard import count_of
 from runvigil._export.verdict import Verdict, VerdictKind
@@ -40,8 +41,7 @@ class _BackendDown(Exception):
     """An answer showed that no request would be accepted now."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Suspect:
+class _Suspect(msgspec.Struct, frozen=True):
     span: bytes
     batch: Batch
     blamed_by_status: bool

@@ -1,14 +1,15 @@
 """What an HTTP answer to an export request means, by the OTLP specification."""
 
 import json
-from dataclasses import dataclass, replace
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import urlsplit
 
+import msgspec
 from google.protobuf.message import DecodeError
 from google.rpc.status_pb2 import Status
+from msgspec.structs import replace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from runvigil._export.otlp_settings import public_url
@@ -29,8 +30,7 @@ _LANGFUSE_JOB = "otel-ingestion-job"  # Langfuse answers with the job that it ha
 _MAX_QUOTE = 200
 
 
-@dataclass(frozen=True, slots=True)
-class HttpAnswer:
+class HttpAnswer(msgspec.Struct, frozen=True):
     """The parts of a response that decide the verdict. A header that is missing is ""."""
 
     status: int

@@ -6,6 +6,7 @@ from typing import Protocol
 from runvigil._export.codec import encode_request
 from runvigil._export.otlp_settings import GRPC, OtlpSettings
 from runvigil._export.verdict import Verdict, VerdictKind
+from runvigil._imports import background_imports
 
 _GRPC_METHOD = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 
@@ -23,35 +24,49 @@ class OtlpExporter:
 
     def __init__(self, settings: OtlpSettings) -> None:
         self.settings = settings
-        self._transport = transport_for(settings, _GRPC_METHOD)
+        self._transport: Transport | None = None
+        if settings.protocol == GRPC:  # gRPC can no longer be imported once the process has begun to exit
+            self.load_transport()
+
+    def load_transport(self) -> Transport:
+        """Import the client for the protocol, unless that has been done. It takes a tenth of a second."""
+        if self._transport is None:
+            self._transport = transport_for(self.settings, _GRPC_METHOD)
+        return self._transport
 
     def send(self, spans: Sequence[bytes]) -> Verdict:
         """Send encoded `QueuedSpan`s. With none, the request tries the address, TLS and key, and stores nothing."""
         try:
+            transport = self.load_transport()
+        except (ImportError, OSError) as error:
+            return Verdict(VerdictKind.UNAVAILABLE, f"the HTTP client cannot be loaded: {error!r}")
+        try:
             request = encode_request(spans).SerializeToString()
         except Exception as error:
             return Verdict(VerdictKind.REJECTED, f"a stored span cannot be encoded: {error!r}")
-        return self._transport.send(request)
+        return transport.send(request)
 
     def go_idle(self) -> None:
         """Nothing more is to be sent for now. Give up any connection that is not safe to keep."""
-        self._transport.go_idle()
+        if self._transport is not None:
+            self._transport.go_idle()
 
     def close(self) -> None:
         """Close the connection. A later request makes a new one."""
-        self._transport.close()
+        if self._transport is not None:
+            self._transport.close()
 
 
 def transport_for(settings: OtlpSettings, grpc_method: str) -> Transport:
-    """Only the protocol in use is imported.
+    """Only the protocol in use is imported."""
 
-    That is not left to the export thread: if the application forked in the middle of the import, its child would hang
-    on its own `import requests`.
-    """
-    if settings.protocol == GRPC:
-        from runvigil._export.grpc_transport import GrpcTransport
+    def load() -> Transport:
+        if settings.protocol == GRPC:
+            from runvigil._export.grpc_transport import GrpcTransport
 
-        return GrpcTransport(settings, grpc_method)
-    from runvigil._export.http_transport import HttpTransport
+            return GrpcTransport(settings, grpc_method)
+        from runvigil._export.http_transport import HttpTransport
 
-    return HttpTransport(settings)
+        return HttpTransport(settings)
+
+    return background_imports.run(load)

@@ -1,8 +1,8 @@
 """Who exports: we do, through an exporter, or the application does, through its span processors."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
+import msgspec
 from opentelemetry.sdk.resources import SERVICE_NAME, Resource
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
@@ -17,8 +17,7 @@ from runvigil._model.target import UNNAMED_SERVICE, ExportTarget
 from runvigil._redaction.values import safe_name
 
 
-@dataclass(frozen=True, slots=True)
-class ExportPlan:
+class ExportPlan(msgspec.Struct, frozen=True):
     """How the journal's spans leave the process. The default plan exports nothing.
 
     Attributes:

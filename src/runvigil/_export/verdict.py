@@ -1,7 +1,8 @@
 """What became of one export request."""
 
-from dataclasses import dataclass
 from enum import Enum, auto
+
+import msgspec
 
 
 class VerdictKind(Enum):
@@ -15,8 +16,7 @@ class VerdictKind(Enum):
     NOT_OTLP = auto()  # something answered that is not an OTLP receiver
 
 
-@dataclass(frozen=True, slots=True)
-class Verdict:
+class Verdict(msgspec.Struct, frozen=True):
     """The outcome of one request.
 
     Attributes:

@@ -10,9 +10,10 @@ The record is a folder of empty files, `retention/`. Processes only ever add nam
 
 import math
 import time
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
+
+import msgspec
 
 from runvigil._config import Settings
 from runvigil._config.settings import DEFAULT_BILL_MAX_AGE
@@ -28,8 +29,7 @@ _FOLDER = "retention"
 _RECORDED = "recorded"
 
 
-@dataclass(frozen=True, slots=True)
-class Hold:
+class Hold(msgspec.Struct, frozen=True):
     """Protects the files that are older than the home's record.
 
     Attributes:
@@ -41,8 +41,7 @@ class Hold:
     last_process: str
 
 
-@dataclass(frozen=True, slots=True)
-class RetentionPolicy:
+class RetentionPolicy(msgspec.Struct, frozen=True):
     """The limits by which a process may delete, in seconds and bytes."""
 
     max_age: float

@@ -3,7 +3,6 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -50,8 +49,7 @@ def read_history(path: Path, at: int = 0) -> Iterator[tuple[Record | None, int]]
             yield None, at + end
 
 
-@dataclass(slots=True, eq=False)
-class OpenSpan:
+class OpenSpan(msgspec.Struct, eq=False):
     opened: SpanStarted  # its totals and its progress are kept up to date
     log: EventLog
     parent: "OpenSpan | None"
@@ -67,12 +65,11 @@ class OpenSpan:
             span = span.parent
 
 
-@dataclass
-class OpenSpans:
+class OpenSpans(msgspec.Struct):
     """Feed it one process's records in order, from the first history file that is marked as open."""
 
     header: Header | None = None
-    spans: dict[str, OpenSpan] = field(default_factory=dict)  # by id, parents before their children
+    spans: dict[str, OpenSpan] = msgspec.field(default_factory=dict)  # by id, parents before their children
     seq: int = 0
     progress_at: int = 0  # of anything in the process
     progress: str = ""

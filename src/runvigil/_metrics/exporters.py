@@ -2,12 +2,13 @@
 
 import hashlib
 import logging
-import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from runvigil._config import SettingsError, otlp_protocol, otlp_variable, standard
+from runvigil._imports import background_imports
 from runvigil._model.target import ExportTarget
+from runvigil._patterns import lazy_pattern
 from runvigil._redaction.credentials import mask_credentials
 from runvigil._text import printable
 
@@ -19,7 +20,7 @@ EXPORTER_LOGS = (
     "opentelemetry.exporter.otlp.proto.grpc.exporter",
     "opentelemetry.sdk.metrics._internal.export",
 )
-_TAKES_NO_METRICS = re.compile(r"code: (404|405|501|StatusCode.UNIMPLEMENTED)")
+_TAKES_NO_METRICS = lazy_pattern(r"code: (404|405|501|StatusCode.UNIMPLEMENTED)")
 _DEFAULT_TIMEOUT = 10.0  # seconds
 _MAX_TIMEOUT = 3600.0
 
@@ -54,7 +55,8 @@ def prefers_delta() -> bool:
 def make_exporter(uses_grpc: bool, endpoint: str | None = None, max_timeout: float = _MAX_TIMEOUT) -> "MetricExporter":
     """By the standard variables, but for an `endpoint` that is given."""
     timeout = min(standard.otlp_timeout("METRICS") or _DEFAULT_TIMEOUT, max_timeout)
-    try:
+
+    def load() -> "MetricExporter":
         if uses_grpc:
             from opentelemetry.exporter.otlp.proto.grpc import metric_exporter as over_grpc
 
@@ -62,6 +64,9 @@ def make_exporter(uses_grpc: bool, endpoint: str | None = None, max_timeout: flo
         from opentelemetry.exporter.otlp.proto.http import metric_exporter as over_http
 
         return over_http.OTLPMetricExporter(endpoint, timeout=timeout)
+
+    try:
+        return background_imports.run(load)
     except Exception as error:
         message = f"the OTEL_EXPORTER_OTLP_* variables give no exporter for metrics: {error!r}"
         raise SettingsError(message) from error

@@ -8,7 +8,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,14 +37,12 @@ _TIMEOUT = 3.0  # seconds for one export, retries included
 _LOCK_TIMEOUT = 5.0  # seconds to wait for another sender
 
 
-@dataclass(slots=True)
-class RecoveryResult:
+class RecoveryResult(msgspec.Struct):
     sent: int = 0  # processes
     failure: str | None = None  # why some were not
 
 
-@dataclass(frozen=True, slots=True)
-class _DeadProcess:
+class _DeadProcess(msgspec.Struct, frozen=True):
     path: Path
     unreported: Unreported
     remainder: Remainder

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
+
+import msgspec
 
 from runvigil import attributes as names
 from runvigil._journal.format import Header, SpanEnded
@@ -21,14 +22,12 @@ from runvigil._model.totals import Call, decode_call
 _LONGEST_HOLD_NS = 600 * 10**9  # a span that a report leaves out ended less long before it than this
 
 
-@dataclass(frozen=True, slots=True)
-class Remainder:
+class Remainder(msgspec.Struct, frozen=True):
     header: Header
     series: Series
 
 
-@dataclass(slots=True)
-class _Span:
+class _Span(msgspec.Struct):
     """As much of an ended span as the metrics need."""
 
     id: str
@@ -46,10 +45,9 @@ class _Span:
     labels: dict[str, str]
 
 
-@dataclass
-class _Tree:
-    spans: dict[str, _Span] = field(default_factory=dict)  # by id, in the order of their ends
-    sub_runs: defaultdict[str, list[_Span]] = field(default_factory=lambda: defaultdict(list))
+class _Tree(msgspec.Struct):
+    spans: dict[str, _Span] = msgspec.field(default_factory=dict)  # by id, in the order of their ends
+    sub_runs: defaultdict[str, list[_Span]] = msgspec.field(default_factory=lambda: defaultdict(list))
 
     def link_sub_runs(self) -> None:
         for span in self.spans.values():

@@ -5,14 +5,15 @@ import os
 import re
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
+import msgspec
 from opentelemetry.metrics import MeterProvider, get_meter_provider
 from opentelemetry.sdk.resources import Resource
 
 from runvigil._config import SettingsError, otlp_protocol, otlp_variable, standard
 from runvigil._guard import log, reraise_interrupt, warn_once
+from runvigil._imports import background_imports
 from runvigil._log_capture import captured_log
 from runvigil._metrics import exporters
 from runvigil._threads import BackgroundWorker
@@ -23,8 +24,7 @@ if TYPE_CHECKING:
 _ASK_AGAIN_AFTER = 3600.0  # seconds, for a backend that takes no metrics
 
 
-@dataclass(frozen=True, slots=True)
-class MetricsExportConfig:
+class MetricsExportConfig(msgspec.Struct, frozen=True):
     uses_grpc: bool
     interval: float  # seconds
 
@@ -88,7 +88,7 @@ class MetricsExportWorker:
         """True if the backend took the report."""
         # A reader returns no result, so the exporter's log is the only sign of a failure.
         with captured_log(exporters.EXPORTER_LOGS) as records:
-            new_provider = self._make_provider() if self._reader is None else None
+            new_provider = background_imports.run(self._make_provider) if self._reader is None else None
             self._source.prepare_export(new_provider)
             if self._reader is None or time.monotonic() < self._not_before:
                 return False

@@ -12,10 +12,11 @@ from typing import Any
 import msgspec
 
 from runvigil import attributes as names
+from runvigil._patterns import lazy_pattern
 from runvigil._redaction.values import VALUE_BYTES
 from runvigil._text import cut
 
-_CUT_NOTE = re.compile(r"… \[(\d{1,20}) chars]$")
+_CUT_NOTE = lazy_pattern(r"… \[(\d{1,20}) chars]$")
 _SHORT_CHARS = 256  # however it is escaped, so short a preview stays within the limit
 _NOTE_BYTES = 64  # more than any note takes, so that a second cut leaves nothing of the first one's
 
@@ -23,13 +24,13 @@ _NOTE_BYTES = 64  # more than any note takes, so that a second cut leaves nothin
 _FIRST_MESSAGE = '[{"role": "'
 _NEXT_MESSAGE = '}, {"role": "'
 # What follows that in a message of text alone. It may be cut short, also in the middle of an escape.
-_TEXT_MESSAGE = re.compile(
+_TEXT_MESSAGE = lazy_pattern(
     r"""(\w+)",[ ]"content":[ ]"
     ((?:[^"\\\x00-\x1f]++|\\["\\/bfnrt]|\\u[0-9a-f]{4})*+)
     (?:"|\\\w{0,4}(…[^"]*))?""",
     re.VERBOSE,
 )
-_OTHER_MESSAGE = re.compile(r'(\w+)", (.*)', re.DOTALL)
+_OTHER_MESSAGE = lazy_pattern(r'(\w+)", (.*)', re.DOTALL)
 
 
 def content_attributes(attributes: dict[str, Any], finish_reason: str = "stop") -> dict[str, str]:

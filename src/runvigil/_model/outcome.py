@@ -1,10 +1,11 @@
 """How a run or a call ended, and what an exception says about that."""
 
-import re
 from collections.abc import Iterable
 from typing import Literal
 
 import msgspec
+
+from runvigil._patterns import lazy_pattern
 
 Termination = Literal["success", "error", "timeout", "max_iterations", "budget", "cancelled", "paused", "killed"]
 
@@ -47,7 +48,7 @@ _BY_EXCEPTION_NAME: dict[str, Termination] = {
     "ParentCommand": "success",  # LangGraph hands over to another node by raising this
 }
 # An exception's name at the start of a message, as in "asyncio.CancelledError: ..." or "GraphInterrupt(...)".
-_LEADING_NAME = re.compile(rf"(?:\w+\.)*({'|'.join(_BY_EXCEPTION_NAME)}|\w*Timeout\w*)(?:[:(]|\Z)")
+_LEADING_NAME = lazy_pattern(rf"(?:\w+\.)*({'|'.join(_BY_EXCEPTION_NAME)}|\w*Timeout\w*)(?:[:(]|\Z)")
 _MAX_SEARCHED_CHARS = 200
 
 

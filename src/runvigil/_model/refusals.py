@@ -5,20 +5,21 @@ Exceptions are known by name, because we import no client library.
 
 import re
 
+from runvigil._patterns import lazy_pattern
 from runvigil._pricing.fields import fields_of, first_present
 
 _TIMEOUT_STATUSES = (408, 499, 504, 524)  # the model may have gone on working
 _MAX_CAUSES = 4
 _MAX_SEARCHED_CHARS = 300
 
-_STATUS_IN_TEXT = re.compile(r"(?:^|(?:HTTP|status|code|error)[\w ]{0,6}[:= '\"]+)([45]\d\d)\b", re.IGNORECASE)
-_REFUSAL_NAME = re.compile(
+_STATUS_IN_TEXT = lazy_pattern(r"(?:^|(?:HTTP|status|code|error)[\w ]{0,6}[:= '\"]+)([45]\d\d)\b", re.IGNORECASE)
+_REFUSAL_NAME = lazy_pattern(
     r"RateLimit|TooManyRequests|Throttl|Overloaded|Authentication|Unauthori[sz]ed|PermissionDenied|Credentials"
     r"|BadRequest|NotFoundError|InternalServer|ServiceUnavailable|ResourceExhausted"
     r"|ConnectError|ConnectionError|ConnectionRefused|ConnectorError"
 )
 # The reply was cut off, or came and could not be used.
-_FAILURE_AFTER_SENDING = re.compile(
+_FAILURE_AFTER_SENDING = lazy_pattern(
     r"FinishReasonError|[Vv]alidation ?[Ee]rror|JSONDecodeError|OutputParser|ParseError|[Cc]ould not parse"
     r"|ReadError|ProtocolError|IncompleteRead|ChunkedEncoding|ConnectionReset|ConnectionAborted|[Dd]isconnected"
     r"|ReadTimeout|timed out|[Dd]eadline ?[Ee]xceeded"

@@ -3,7 +3,6 @@
 This text is only compared and searched. It is never written anywhere, and is let go when its run ends.
 """
 
-import re
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Literal
@@ -12,6 +11,7 @@ import msgspec
 
 from runvigil._guard import reraise_interrupt
 from runvigil._model.fingerprints import comparable_form
+from runvigil._patterns import lazy_pattern
 from runvigil._redaction.plain import Entries, Items, read_plain
 
 Finish = Literal["cut_off", "filtered", "refused", "failed"]
@@ -41,7 +41,7 @@ _FINISH_BY_REASON: dict[str, Finish] = {
     "failed": "failed",
     "malformed_function_call": "failed",
 }
-_WORD = re.compile(r"[a-z_]+")
+_WORD = lazy_pattern(r"[a-z_]+")
 
 
 class Value(msgspec.Struct, frozen=True, gc=False):

@@ -1,11 +1,11 @@
 """One way to read a provider's data, whether it is an SDK's object or a dict with snake_case or camelCase keys."""
 
 import functools
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Protocol
 
 from runvigil._guard import reraise_interrupt
+from runvigil._patterns import lazy_pattern
 
 
 class Fields(Protocol):
@@ -17,7 +17,7 @@ _NO_FIELDS: Fields = {}
 _MAX_KEY_CHARS = 63
 _MAX_WORD_CHARS = 40
 _MAX_KNOWN_KEYS = 2048
-_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|-")
+_WORD_BREAK = lazy_pattern(r"(?<=[a-z0-9])(?=[A-Z])|-")
 # An object with one of these is never read. Even a property, like `.text` of an HTTP response, may consume its stream.
 _STREAM_METHODS = ("__next__", "__anext__", "__aiter__", "__enter__", "__aenter__", "read", "parse")
 

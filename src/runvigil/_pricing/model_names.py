@@ -3,6 +3,8 @@
 import functools
 import re
 
+from runvigil._patterns import lazy_pattern
+
 LOCAL = "local"  # the provider, and the region, of a model on the user's own server
 VERTEX = "gcp.vertex_ai"
 REGIONAL_VERTEX = "gcp.vertex_ai.regional"  # at any endpoint but the global one
@@ -31,12 +33,12 @@ _PROVIDER_PATTERNS = {
 # These serve models that others sell too, at prices of their own.
 _THIRD_PARTY_HOSTS = (LOCAL, "azure", "groq", "together", "fireworks")
 # Sellers that the table lacks, as prefixes of a model's name. Any other unknown prefix may be the model's publisher.
-_RESELLER_PREFIX = re.compile(
+_RESELLER_PREFIX = lazy_pattern(
     r"deepinfra|sambanova|nebius|hyperbolic|nvidia_nim|replicate|watsonx|siliconflow|dashscope|volcengine|lambda_ai"
     r"|huggingface|sagemaker|snowflake|oci|nscale|featherless_ai|friendliai|anyscale|scaleway|chutes|poe|aiml|wandb"
 )
-_VERTEX_NAME = re.compile(r"vertex(?!\.agent)|^projects/")  # `gcp.vertex.agent` is ADK, whichever API it calls
-_DATE_SUFFIX = re.compile(
+_VERTEX_NAME = lazy_pattern(r"vertex(?!\.agent)|^projects/")  # `gcp.vertex.agent` is ADK, whichever API it calls
+_DATE_SUFFIX = lazy_pattern(
     r"""
     [-@](
         20\d\d-?\d\d-?\d\d    # 2024-08-06 or 20240806
@@ -48,13 +50,13 @@ _DATE_SUFFIX = re.compile(
     """,
     re.VERBOSE,
 )
-_BEDROCK_ID = re.compile(
+_BEDROCK_ID = lazy_pattern(
     r"(?:[a-z-]{2,6}\.)?"  # the inference profile: us, eu, global, us-gov
     r"(?:ai21|amazon|anthropic|cohere|deepseek|google|meta|mistral|moonshotai|nvidia|openai|qwen|writer|xai|zai)"
     r"\.(?P<model>.+?)(?:-v\d)?(?::\d+)?"
 )
 # `openai:gpt-4o` has a prefix and a model's name. `mistral:7b` and `mistral:instruct` have a name and a tag.
-_COLON_PREFIX = re.compile(r"[a-z_-]+:[a-z].*[\d-]")
+_COLON_PREFIX = lazy_pattern(r"[a-z_-]+:[a-z].*[\d-]")
 
 
 @functools.lru_cache(maxsize=256)

@@ -4,8 +4,8 @@ the process's, those that `label_from` names in the resource, in baggage and in 
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
+import msgspec
 from opentelemetry import baggage, context
 from opentelemetry.context import Context
 
@@ -17,8 +17,7 @@ from runvigil._processor.live_span import LiveSpan
 BLOCK_KEY = context.create_key("runvigil-labels")
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class LabelBlock:
+class LabelBlock(msgspec.Struct, frozen=True, eq=False):
     """One `with runvigil.labels(...)`."""
 
     labels: Mapping[str, object]

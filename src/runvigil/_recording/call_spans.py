@@ -16,6 +16,7 @@ from runvigil._model.outcome import SUCCESS, Outcome, termination_of
 from runvigil._model.parsed import ParsedModelCall, ParsedToolCall
 from runvigil._model.refusals import is_refusal
 from runvigil._model.steps import UNKNOWN_VALUE, ToolStep, finish_of, is_empty, read_value
+from runvigil._patterns import lazy_pattern
 from runvigil._pricing.responses import ResponseAccumulator, reply_carried_by
 from runvigil._pricing.usage import Usage, sum_usage
 from runvigil._processor.tracker import tracker
@@ -24,8 +25,8 @@ from runvigil._recording.span_handle import SpanHandle
 from runvigil._redaction.values import LOOK_AHEAD, VALUE_BYTES, redact_name, safe_name
 
 _NO_RESULT = object()
-_EMBEDDING_MODEL = re.compile(r"embed|minilm|\b(voyage|bge|gte|e5)-(?!.*rerank)", re.IGNORECASE)
-_FINISH_REASON = re.compile(r"[a-z_-]{1,40}")
+_EMBEDDING_MODEL = lazy_pattern(r"embed|minilm|\b(voyage|bge|gte|e5)-(?!.*rerank)", re.IGNORECASE)
+_FINISH_REASON = lazy_pattern(r"[a-z_-]{1,40}")
 
 
 class CallSpan:

@@ -5,6 +5,7 @@ import traceback
 
 from runvigil._config import Settings
 from runvigil._model.outcome import SUCCESS, Outcome, termination_of
+from runvigil._patterns import lazy_pattern
 from runvigil._recording.span_handle import SpanHandle
 from runvigil._redaction.rendering import render
 from runvigil._redaction.values import LOOK_AHEAD, VALUE_BYTES, redact_own_text, summary_line
@@ -12,7 +13,7 @@ from runvigil._redaction.values import LOOK_AHEAD, VALUE_BYTES, redact_own_text,
 _MAX_FRAMES = 20
 _MAX_NAMED = 5  # of the exceptions in a group
 _WHOLE_SENTENCES = ("BudgetExceeded", "RunStopped")  # their messages need no type before them
-_FRAME_LINE = re.compile(r'^ *(File "[^"\n]*", line \d+, in [\w<>.]+)$', re.MULTILINE)
+_FRAME_LINE = lazy_pattern(r'^ *(File "[^"\n]*", line \d+, in [\w<>.]+)$', re.MULTILINE)
 
 
 def outcome_of(error: BaseException, handle: SpanHandle) -> tuple[Outcome, str]:

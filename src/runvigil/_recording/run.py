@@ -3,9 +3,9 @@
 import threading
 import weakref
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any, Literal, TypeVar, get_args
 
+from msgspec.structs import replace
 from opentelemetry.context import Context
 
 from runvigil._guard import guarded, report_fault, warn_once

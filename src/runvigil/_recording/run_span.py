@@ -4,10 +4,10 @@ import contextlib
 import functools
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+import msgspec
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import Event as SdkEvent
 
@@ -30,8 +30,7 @@ _EXCEPTION_FIELDS = ("exception.type", "exception.message", "exception.stacktrac
 _UNREAD_ANSWER = "…"  # for an answer that is not text, where no preview is kept
 
 
-@dataclass(frozen=True, slots=True)
-class RunOptions:
+class RunOptions(msgspec.Struct, frozen=True):
     """The arguments of `runvigil.run`."""
 
     name: str | None = None

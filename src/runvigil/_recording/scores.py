@@ -9,10 +9,11 @@ from opentelemetry.trace import NonRecordingSpan, SpanContext, TraceFlags
 
 from runvigil import attributes as names
 from runvigil._model.scores import MAX_LABEL_CHARS, ScoreValue, checked_score_value
+from runvigil._patterns import lazy_pattern
 from runvigil._recording.span_handle import SpanHandle
 from runvigil._redaction.values import redact_name, safe_name
 
-_TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})")
+_TRACEPARENT = lazy_pattern(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})")
 
 
 def parse_traceparent(text: str) -> SpanContext | None:

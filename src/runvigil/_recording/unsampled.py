@@ -4,7 +4,6 @@ No processor is told of a dropped span, so we watch the sampler's decisions. We 
 """
 
 import random
-import re
 from collections import deque
 from collections.abc import Sequence
 
@@ -19,6 +18,7 @@ from opentelemetry.util.types import Attributes
 from runvigil import _dialects, _sdk
 from runvigil._guard import report_fault
 from runvigil._model.parsed import ParsedModelCall
+from runvigil._patterns import lazy_pattern
 from runvigil._processor.processor import RunProcessor
 from runvigil._processor.tracker import tracker
 from runvigil.attributes import SCOPE
@@ -26,7 +26,7 @@ from runvigil.attributes import SCOPE
 _MAX_REMEMBERED_TRACES = 256
 _SCOPE = InstrumentationScope(SCOPE)
 # These instrumentations trace only agents and models, and many of their spans get their attributes after the start.
-_AGENT_SCOPE = re.compile(
+_AGENT_SCOPE = lazy_pattern(
     r"openinference|openlit|gen_?ai|openai|anthropic|lang(chain|fuse|graph)|litellm|llama_?index|pydantic-ai|crewai"
     r"|strands|autogen|haystack|agent_framework|vertex|bedrock|mistral|cohere|ollama|groq"
 )

@@ -6,6 +6,7 @@ An error may quote a value cut short, escaped or in another case, so the two are
 import re
 
 from runvigil._guard import reraise_interrupt
+from runvigil._patterns import lazy_pattern
 from runvigil._redaction.patterns import WITHHELD
 from runvigil._redaction.plain import Entries, Fields, Items, Opaque, read_plain
 
@@ -17,14 +18,14 @@ _MIN_PART_CHARS = 3  # a shorter word counts only where it stands alone in the c
 _END_CHARS = 8  # a word with so much of its start or end in the content has been joined to something
 
 # Text in quotes, an escape, a word, or one letter of a script that may have no spaces between its words.
-_PIECE = re.compile(
+_PIECE = lazy_pattern(
     r"""(?P<data> (?<![A-Za-z0-9]) b? (?P<quote>["'`]) .*? (?:(?P=quote)(?![A-Za-z0-9])|\Z)
         | \\(?:x\w\w|u\w{4}|U\w{8}|[nrt]) | %[0-9A-Fa-f]{2} )
     | [A-Za-z0-9]+ | [^\x00-\x7f]""",
     re.VERBOSE | re.DOTALL,
 )
 _SMALL_WORD = "(?:a|an|the|of|to|in|on|at|by|for|with|and|or|is|was|no|not)"  # alone, these tell nothing
-_WITHHELD_IN_A_ROW = re.compile(rf"\0(?:(?:[^\w\0]|_|\b(?i:{_SMALL_WORD})\b)*+\0)*")
+_WITHHELD_IN_A_ROW = lazy_pattern(rf"\0(?:(?:[^\w\0]|_|\b(?i:{_SMALL_WORD})\b)*+\0)*")
 
 
 class HandedContent:

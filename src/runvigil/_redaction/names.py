@@ -5,10 +5,10 @@ every process, and two that differ only in their secret stay apart.
 """
 
 import functools
-import re
 from collections.abc import Callable
 
 from runvigil._guard import reraise_interrupt
+from runvigil._patterns import lazy_pattern
 from runvigil._redaction.credentials import mask_credentials
 from runvigil._redaction.plain import Opaque, read_plain
 from runvigil._redaction.rendering import render
@@ -18,7 +18,7 @@ MAX_NAME_CHARS = 256
 
 _MAX_READ_CHARS = 4096  # so that a secret across the cut is recognised, and long tokens get different digests
 _DIGEST_CHARS = 12
-_DIGEST_AT_END = re.compile(rf"#[0-9a-f]{{{_DIGEST_CHARS}}}\Z")
+_DIGEST_AT_END = lazy_pattern(rf"#[0-9a-f]{{{_DIGEST_CHARS}}}\Z")
 
 
 def safe_name(value: object) -> str:

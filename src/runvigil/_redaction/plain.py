@@ -10,7 +10,6 @@ import gc
 import itertools
 from collections import OrderedDict, UserDict, UserList, deque
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -33,8 +32,7 @@ from runvigil._redaction.stored import (
 )
 
 
-@dataclass(slots=True)
-class Items:
+class Items(msgspec.Struct):
     """The content of a list, a set or the like. `values` can be iterated once."""
 
     values: Iterable[object]
@@ -49,16 +47,14 @@ class Entries(msgspec.Struct):
     count: int
 
 
-@dataclass(slots=True)
-class Fields:
+class Fields(msgspec.Struct):
     """The fields of a dataclass or the like, without those that it keeps out of its `repr`."""
 
     pairs: Iterable[tuple[str, object]]
     count: int
 
 
-@dataclass(frozen=True, slots=True)
-class Opaque:
+class Opaque(msgspec.Struct, frozen=True):
     """A value that we cannot read, or not all of. Two with the same description may differ."""
 
     description: str

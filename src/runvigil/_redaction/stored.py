@@ -5,9 +5,10 @@ of a proxy. So this module goes to the class's own dict, the instance's dict and
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from types import GetSetDescriptorType, MemberDescriptorType
 from typing import Any, TypeVar
+
+import msgspec
 
 T = TypeVar("T")
 
@@ -78,8 +79,7 @@ def stored_attributes(value: object) -> dict[str, object]:
     return attributes
 
 
-@dataclass(frozen=True, slots=True)
-class _Layout:
+class _Layout(msgspec.Struct, frozen=True):
     """Where the instances of a class keep their attributes. The interpreter itself implements these descriptors."""
 
     instance_dict: GetSetDescriptorType | MemberDescriptorType | None

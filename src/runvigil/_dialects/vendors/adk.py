@@ -1,7 +1,5 @@
 """Google's Agent Development Kit: its own spans, and those that OpenInference makes in their place."""
 
-import re
-
 from runvigil import attributes as names
 from runvigil._dialects.base import Quirks, ToolResult, ToolWrapper
 from runvigil._dialects.lookup import first_text, json_object
@@ -10,10 +8,11 @@ from runvigil._dialects.vendors import openinference
 from runvigil._dialects.vendors.genai import GenAIDialect, provider_of
 from runvigil._model.parsed import ParsedModelCall
 from runvigil._model.span import Attributes, Role
+from runvigil._patterns import lazy_pattern
 from runvigil._redaction.values import safe_name
 
 _GENAI = GenAIDialect()
-_NAME_IN_BRACKETS = re.compile(r"(?:invocation|agent_run) \[(.+)\]")
+_NAME_IN_BRACKETS = lazy_pattern(r"(?:invocation|agent_run) \[(.+)\]")
 
 
 class ADKQuirks(Quirks):

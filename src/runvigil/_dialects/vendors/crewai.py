@@ -1,17 +1,16 @@
 """CrewAI, as OpenInference instruments it. Model calls show only with an instrumentation of the client too."""
 
-import re
-
 from runvigil._dialects.base import Quirks
 from runvigil._dialects.lookup import first_text, json_value
 from runvigil._model.parsed import ParsedRun
 from runvigil._model.span import Attributes, Role, SpanView
+from runvigil._patterns import lazy_pattern
 from runvigil._redaction.values import safe_name
 
 _KICKOFFS = (".kickoff", ".kickoff_async", ".akickoff")
 _TASK_METHODS = ("._execute_core", "._aexecute_core")
-_UNNAMED_CREW = re.compile(r"Crew_[0-9a-f-]{36}\.")
-_END_OF_ROLE = re.compile(r"\.(?! )")  # a role such as "Sr. Analyst" has a dot of its own
+_UNNAMED_CREW = lazy_pattern(r"Crew_[0-9a-f-]{36}\.")
+_END_OF_ROLE = lazy_pattern(r"\.(?! )")  # a role such as "Sr. Analyst" has a dot of its own
 
 
 class CrewAIQuirks(Quirks):

@@ -1,15 +1,14 @@
 """DSPy, as OpenInference instruments it."""
 
-import re
-
 from runvigil._dialects.lookup import first_text
 from runvigil._dialects.method_spans import MethodSpanQuirks
 from runvigil._model.parsed import ParsedModelCall, ParsedToolCall
 from runvigil._model.span import Attributes
+from runvigil._patterns import lazy_pattern
 from runvigil._pricing.usage import counted_usage
 
 _USAGE_START = "usage=Usage("
-_COUNT = re.compile(r"(\w+)=(\d{1,12})\b")
+_COUNT = lazy_pattern(r"(\w+)=(\d{1,12})\b")
 _ANSWER_TOOLS = ("finish", "submit")
 
 

@@ -1,15 +1,14 @@
 """LlamaIndex, as OpenInference instruments it. Each method of a model or a tool gets a span of that kind."""
 
-import re
-
 from runvigil._dialects.base import ToolResult, ToolWrapper
 from runvigil._dialects.lookup import json_object
 from runvigil._dialects.method_spans import MethodSpanQuirks
 from runvigil._dialects.vendors.openinference import INPUT_TOKENS, SPAN_KIND
 from runvigil._model.span import Attributes, Role
+from runvigil._patterns import lazy_pattern
 
-_AGENT_RUN = re.compile(r"\w*Agent(Workflow)?\.run")
-_REQUEST_METHOD = re.compile(r"\.a?(stream_)?(chat|complete)$")
+_AGENT_RUN = lazy_pattern(r"\w*Agent(Workflow)?\.run")
+_REQUEST_METHOD = lazy_pattern(r"\.a?(stream_)?(chat|complete)$")
 
 
 class LlamaIndexQuirks(MethodSpanQuirks):

@@ -1,7 +1,5 @@
 """Vercel's AI SDK. Up to version 6 it writes `ai.*` attributes. Version 7 writes those or the GenAI conventions."""
 
-import re
-
 from runvigil import attributes as names
 from runvigil._dialects.base import Quirks
 from runvigil._dialects.lookup import first_text, first_value, json_object, unquoted
@@ -10,6 +8,7 @@ from runvigil._dialects.replies import use_reported_usage
 from runvigil._dialects.vendors.genai import GenAIDialect
 from runvigil._model.parsed import ParsedModelCall, ParsedRun
 from runvigil._model.span import Attributes, Role, SpanView
+from runvigil._patterns import lazy_pattern
 
 _OPERATION = "ai.operationId"
 _MODEL = "ai.model.id"
@@ -20,7 +19,7 @@ _STREAMS = ("ai.streamText", "ai.streamObject")
 _RUNS = ("ai.generateText", "ai.generateObject", *_STREAMS)
 _LAST_STEP_REASONS = ("stop", "length", "content-filter")
 # The id of a tool that the provider runs and bills apart from tokens, such as `openai.web_search`.
-_BILLED_TOOL = re.compile(r'"id":"\w+\.\w*(search|code_interpreter|code_execution|image_generation)')
+_BILLED_TOOL = lazy_pattern(r'"id":"\w+\.\w*(search|code_interpreter|code_execution|image_generation)')
 
 
 class AISDKDialect(GenAIDialect):

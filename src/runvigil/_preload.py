@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from runvigil._imports import background_imports, is_any_import_running
-from runvigil._patterns import preload_patterns
 from runvigil._pricing import preload_price_table
 from runvigil._redaction.credentials import preload_masks
 
@@ -26,5 +25,4 @@ class Preloader:
             self.is_done = True
             preload_price_table()
             preload_masks()
-            preload_patterns()
             self._prepare_export()

@@ -1,5 +1,6 @@
 """Our own OTLP exporter. Unlike the SDK's, it says what the backend answered."""
 
+import weakref
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -25,6 +26,8 @@ class OtlpExporter:
     def __init__(self, settings: OtlpSettings) -> None:
         self.settings = settings
         self._transport: Transport | None = None
+        # The first finalizer registers the exit hook of all, which must close the transport after our last export.
+        weakref.finalize(self, lambda: None)
         if settings.protocol == GRPC:  # gRPC can no longer be imported once the process has begun to exit
             self.load_transport()
 

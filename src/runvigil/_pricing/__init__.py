@@ -1,5 +1,7 @@
 """Reading usage from a provider's response, and pricing it."""
 
+from runvigil._patterns import preload_patterns
+
 
 def preload_price_table() -> None:
     """Do the slow work that the first priced call would otherwise do: load genai-prices and compile its patterns.
@@ -13,3 +15,4 @@ def preload_price_table() -> None:
     compile_patterns()
     serving_provider("", "unlisted", "unlisted", None)
     listed_schedule("gpt-4o", "openai", tier="", region=None, minute=0)
+    preload_patterns()

@@ -5,8 +5,11 @@ Where a filter names labels, a run whose calls have different labels counts with
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from runvigil._index.database import Row, indexed_by
+import msgspec
+
+from runvigil._index.database import Row, indexed_by, json_array
 from runvigil._index.filters import Condition, RunFilter
 from runvigil._index.rows import read_cost_line, read_totals, summed_totals
 from runvigil._index.store import Index
@@ -88,16 +91,40 @@ def lines_outside_runs(index: Index, run_filter: RunFilter) -> Iterator[CostLine
     return _lines(index, run_filter.on_calls_outside_runs(), order="time")
 
 
-def cost_and_duration_of_each_run(index: Index, run_filter: RunFilter) -> Iterator[tuple[float, int | None, bool]]:
-    """Its picodollars, its nanoseconds if it has ended, and whether it failed."""
-    where = run_filter.on_unmixed_runs()
-    queries = [(f"SELECT usd, ended - start AS took, bucket FROM runs WHERE {where.sql}", where)]
-    tables, where = mixed_runs_with_lines(index, run_filter)
-    columns = "sum(lines.usd) AS usd, max(ended - start) AS took, max(bucket) AS bucket"
-    queries.append((f"SELECT {columns} FROM {tables} WHERE {where.sql} GROUP BY runs.n", where))
-    for query, where in queries:
-        for row in index.db.execute(query, where.parameters):
-            yield row["usd"] or 0.0, row["took"], row["bucket"] not in (None, "ok")
+class RunFigures(NamedTuple):
+    runs: int
+    totals: Totals
+    # These are of the runs that have ended.
+    picodollars: list[float]
+    nanoseconds: list[int]
+    failed: int
+
+
+def figures_of_runs(index: Index, run_filter: RunFilter) -> RunFigures:
+    """Each run's figures come in JSON arrays, which is several times quicker than a row for each."""
+    unmixed = run_filter.on_unmixed_runs() if run_filter.labels else run_filter.on_runs()
+    parts = [_figures(index, "runs", unmixed)]
+    if run_filter.labels:
+        tables, where = mixed_runs_with_lines(index, run_filter)
+        columns = f"max(runs.start) AS start, max(ended) AS ended, max(bucket) AS bucket, {summed_totals('lines')}"
+        each_run = f"(SELECT {columns} FROM {tables} WHERE {where.sql} GROUP BY runs.n) AS runs"
+        parts.append(_figures(index, each_run, Condition(["TRUE"], where.parameters)))
+    return RunFigures(
+        runs=sum(part["runs"] for part in parts),
+        totals=sum_totals(map(read_totals, parts)),
+        picodollars=[usd for part in parts for usd in msgspec.json.decode(part["each_usd"] or "[]")],
+        nanoseconds=[took for part in parts for took in msgspec.json.decode(part["each_took"] or "[]")],
+        failed=sum(part["failed"] for part in parts),
+    )
+
+
+def _figures(index: Index, runs: str, where: Condition) -> Row:
+    has_ended = "ended IS NOT NULL"
+    columns = f"""count(*) AS runs, {summed_totals("runs")},
+                  count(nullif(bucket, 'ok')) FILTER (WHERE {has_ended}) AS failed,
+                  {json_array(index.db, "coalesce(usd, 0)", has_ended)} AS each_usd,
+                  {json_array(index.db, "ended - start", has_ended)} AS each_took"""
+    return _one(index, columns, runs, where)
 
 
 def mean_scores(index: Index, run_filter: RunFilter) -> dict[str, tuple[float, int]]:

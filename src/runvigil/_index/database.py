@@ -68,6 +68,13 @@ def indexed_by(db: Database, index: str) -> str:
     return ""
 
 
+def json_array(db: Database, expression: str, condition: str) -> str:
+    """An aggregate: the text of a JSON array, with a value for each row that meets `condition`. It may be NULL."""
+    if isinstance(db, sqlite3.Connection):
+        return f"json_group_array({expression}) FILTER (WHERE {condition})"
+    return f"CAST(json_agg({expression}) FILTER (WHERE {condition}) AS TEXT)"
+
+
 def locking(db: Database, skip_locked: bool = False) -> str:
     """The end of a SELECT whose rows are about to be changed. A writer of SQLite has the whole file to itself."""
     if isinstance(db, sqlite3.Connection):

@@ -3,7 +3,6 @@
 import itertools
 import math
 import statistics
-from array import array
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
 from fractions import Fraction
@@ -118,32 +117,35 @@ def _midnight(day: date) -> int:
 
 
 def _side(index: Index, run_filter: RunFilter, name: str) -> Side:
-    run_count, totals = cost_queries.count_and_totals(index, run_filter)
-    if not run_count:
+    figures = cost_queries.figures_of_runs(index, run_filter)
+    totals = figures.totals
+    if not figures.runs:
         raise NotFoundError(f'no run has "{name[:200]}"; `runvigil costs --by label:KEY` lists the values of a label')
     if index.lost_until(run_filter) is not None:
         totals = totals.as_incomplete()
-    costs = array("d")
-    seconds = array("d")
-    failures = array("d")
-    for picodollars, nanoseconds, has_failed in cost_queries.cost_and_duration_of_each_run(index, run_filter):
-        if nanoseconds is not None:
-            costs.append(picodollars)
-            seconds.append(nanoseconds / 1e9)
-            failures.append(has_failed)
     durations = None
-    if ordered := sorted(seconds):
-        durations = statistics.fmean(ordered), statistics.median(ordered), ordered[math.ceil(len(ordered) * 0.95) - 1]
-    group = CostGroup((name,), totals, run_count, int(sum(failures)))
-    return Side(group, _sample(costs), _sample(failures), durations, cost_queries.mean_scores(index, run_filter))
+    if ordered := sorted(figures.nanoseconds):
+        slow = ordered[math.ceil(len(ordered) * 0.95) - 1]
+        durations = statistics.fmean(ordered) / 1e9, statistics.median(ordered) / 1e9, slow / 1e9
+    group = CostGroup((name,), totals, figures.runs, figures.failed)
+    failures = _sample_of_flags(figures.failed, len(ordered))
+    return Side(group, _sample(figures.picodollars), failures, durations, cost_queries.mean_scores(index, run_filter))
 
 
-def _sample(values: "array[float]") -> Sample:
+def _sample(values: list[float]) -> Sample:
     if not values:
         return Sample(0, 0, 0)
     mean = statistics.fmean(values)
-    squares = math.fsum((value - mean) ** 2 for value in values)
+    squares = math.dist(values, [mean] * len(values)) ** 2
     return Sample(len(values), mean, squares / max(len(values) - 1, 1))
+
+
+def _sample_of_flags(ones: int, size: int) -> Sample:
+    """Of `size` values that are each 1 or 0."""
+    if not size:
+        return Sample(0, 0, 0)
+    mean = ones / size
+    return Sample(size, mean, ones * (1 - mean) / max(size - 1, 1))
 
 
 def _verdict(a: Sample, b: Sample) -> Verdict:

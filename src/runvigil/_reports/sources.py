@@ -11,7 +11,6 @@ from runvigil._index.filters import RunFilter
 from runvigil._index.schema import LOST_UNTIL
 from runvigil._index.store import Index
 from runvigil._index.types import ORIGINS
-from runvigil._journal import recovery
 from runvigil._reports.jaeger_address import JaegerAddress
 
 # Beyond these the wait is long enough to tell the user of it.
@@ -40,6 +39,8 @@ def open_source(
 
     if jaeger is None:
         if settings.store is None:
+            from runvigil._journal import recovery  # a report from a store starts without the dialects
+
             recovery.close_dead(settings.require_home())
         return open_store(settings, on_indexed)
     return _open_jaeger(settings, jaeger, since, on_fetched)

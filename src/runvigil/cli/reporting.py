@@ -1,6 +1,8 @@
 """What the report commands share: their options, and opening the runs that those choose."""
 
+import atexit
 import functools
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -64,6 +66,7 @@ class ReportRequest:
         Args:
             by_id: The user named runs by their ids, so runs of any origin are found by default.
         """
+        atexit.register(gc.freeze)  # collecting every module's garbage at exit takes a seventh of a quick report's time
         run_filter = with_any_origin(self.run_filter) if by_id else self.run_filter
         progress = console.ProgressLine()
         try:

@@ -78,3 +78,19 @@ def test_a_guide_does_what_it_says(guide, installer, tmp_path):
     with ModelServer() as model:
         printed = follow(script, tmp_path, model.account(*steps).variables)
     assert [wanted for wanted in WHAT_IT_PRINTS[guide] if not re.search(wanted, printed)] == [], printed
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_the_readme_does_what_it_says(tmp_path, openai_server):
+    """Its `dev.py test` is given one file. test_recipes.py runs its exports against a backend."""
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    blocks = re.findall(r"^```\w*\n(.*?)^```", readme, re.MULTILINE | re.DOTALL)
+    two_commands, install, example, _needs_a_container_engine = blocks
+    (tmp_path / "agent.py").write_text(example)
+    script = f"set -e\ngit clone -q runvigil clone\n(cd clone\n{two_commands})\n"
+    script += f"{NEW_ENVIRONMENT}{install}python agent.py\nrunvigil runs\n"
+    outer = {name: "" for name in os.environ if name.startswith("PYTEST_")}
+    printed = follow(script, tmp_path, outer | {"PYTEST_ADDOPTS": "tests/test_text.py"})
+    for wanted in ("5 runs: 2 ok, 1 error, 1 tool, 1 budget", r"\d+ passed", r"\$0\.0034.*support-bot|support-bot.*\$0\.0034"):
+        assert re.search(wanted, printed), printed

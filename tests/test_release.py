@@ -1,5 +1,6 @@
 """The package as strangers get it, and on the other versions that it claims."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -69,37 +70,39 @@ def lowest():
     return [requirement.partition(",")[0].replace(">=", "==") for requirement in declared]
 
 
-def newest_python(folder):
-    version = max(
-        (each.rpartition(" ")[2] for each in PROJECT["classifiers"] if "Python :: 3." in each),
-        key=lambda version: int(version.partition(".")[2]),
-    )
+def python_of_version(folder, version):
     call(
         "micromamba", "create", "--yes", "--quiet", "--prefix", folder, "--channel", "conda-forge", f"python={version}"
     )
     return folder / "bin" / "python"
 
 
-CORE = ["processor", "recording", "redaction", "export/test_otlp.py", "test_wiring.py", "test_testing.py"]
-EVERYDAY = [""]
+CLAIMED_PYTHONS = [each.rpartition(" ")[2] for each in PROJECT["classifiers"] if "Python :: 3." in each]
+THIS_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+OTHER_PYTHONS = [version for version in CLAIMED_PYTHONS if version != THIS_PYTHON]
+# To keep CI short, the runs on older dependencies are also those on the first two other Pythons.
+DEPENDENCIES = {"lowest dependencies, with SDK 1.40": lowest(), "SDK 1.44": sdk("1.44"), "newest dependencies": []}
+VERSIONS = list(itertools.zip_longest(OTHER_PYTHONS, DEPENDENCIES, fillvalue="newest dependencies"))
 
 
-@pytest.mark.parametrize("versions", ["lowest dependencies, with SDK 1.40", "SDK 1.44", "newest Python"])
-def test_the_tests_pass_on_other_versions(tmp_path, versions):
-    python, pins, tests = sys.executable, [], EVERYDAY
-    if versions == "newest Python":
-        python = newest_python(tmp_path / "python")
-    elif versions == "SDK 1.44":
-        pins, tests = sdk("1.44"), CORE
-    else:
-        pins = lowest()
+@pytest.mark.parametrize(("version", "dependencies"), VERSIONS)
+def test_the_everyday_tests_pass_on_other_versions(tmp_path, version, dependencies):
+    python = python_of_version(tmp_path / "python", version)
+    pins = DEPENDENCIES[dependencies]
     everything = [
         f"runvigil[alerts,auto,postgres,redis,serve] @ {CHECKOUT.as_uri()}",
         "--group",
         f"{CHECKOUT}/pyproject.toml:test",
     ]
     programs = fresh_environment(tmp_path / "env", *everything, *pins, python=python)
-    paths = [CHECKOUT / "tests" / path for path in tests]
     outer = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
     leave_out = [f"--ignore={CHECKOUT / 'tests' / 'stack'}", "-m", "not slow", "-p", "no:cacheprovider"]
-    call(programs / "pytest", "-q", "--numprocesses=2", f"--basetemp={tmp_path / 't'}", *leave_out, *paths, env=outer)
+    call(
+        programs / "pytest",
+        "-q",
+        "--numprocesses=2",
+        f"--basetemp={tmp_path / 't'}",
+        *leave_out,
+        CHECKOUT / "tests",
+        env=outer,
+    )

@@ -85,6 +85,8 @@ class SigtermHandler(_fork.ForkAware):
         So a thread must learn of the signal too. `signal.set_wakeup_fd` would do, but event loops need that for
         themselves. `faulthandler` can also write to a pipe from the C handler; what it writes does not matter.
         """
+        if sys.platform == "win32":  # where a pool ends its workers with no signal
+            return
         if not _is_multiprocessing_child() or self._pipe is not None or not self.is_installed or _green.patched_by():
             return
         read_end, write_end = self._pipe = os.pipe()

@@ -22,6 +22,7 @@ JAEGER_VERSION = "2.12.0"
 JAEGER_PACKAGE = "github.com/jaegertracing/jaeger/cmd/jaeger"
 JAEGER_MODULE_VERSION = "v1.75.0"  # Jaeger 2.x is released from the 1.x Go module
 COLLECTOR_VERSION = "0.165.0"
+WINDOWS_PYTHON = "3.11"  # later ones ask WMI for the platform, which Debian's Wine cannot answer
 MANIFEST = Path(__file__).with_name("collector-manifest.yaml")
 QUICK_BUILD = "all=-l -dwarf=false"  # without inlining and debug data, Go compiles in two thirds of the time
 NODE_PACKAGES = Path(__file__).parents[1] / "fleet" / "node_agent" / "package.json"
@@ -38,6 +39,7 @@ CACHED = {
     "docker-compose": CACHE / "conda" / "docker-compose" / "bin" / "docker-compose",
     "jaeger-ui": CACHE / "jaeger-ui",
     "node": CACHE / "conda" / f"node-{_digest(NODE_PACKAGES)}" / "bin" / "node",
+    "windows-python": CACHE / "conda" / f"windows-python-{WINDOWS_PYTHON}" / "python.exe",
 }
 DEBIAN_PACKAGES = {
     "alertmanager": "prometheus-alertmanager",
@@ -47,6 +49,7 @@ DEBIAN_PACKAGES = {
     "prometheus": "prometheus",
     "promtool": "prometheus",
     "redis-server": "redis-server",
+    "wine": "wine",
 }
 
 # A proxy from the environment must not come between a test and its own servers.
@@ -116,6 +119,12 @@ def _install_node(work):
     prefix.replace(CACHED["node"].parents[1])
 
 
+def _install_windows_python(work):
+    _conda_install(work, work / "python", "--platform=win-64", f"python={WINDOWS_PYTHON}")
+    CACHED["windows-python"].parents[1].mkdir(exist_ok=True)
+    (work / "python").replace(CACHED["windows-python"].parent)
+
+
 def _save_jaeger_ui(work):
     """A module build of Jaeger has a placeholder for a UI. conda-forge's Jaeger 1.31 serves the real one."""
     _conda_install(work, work / "conda", "jaeger-all-in-one=1.31")
@@ -165,8 +174,8 @@ def _save_site(url, folder):
         pending.update(link for link in linked if not (folder / link).exists())
 
 
-def _conda_install(work, prefix, package):
-    _run(work, "micromamba", "create", "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge", package)
+def _conda_install(work, prefix, *package):
+    _run(work, "micromamba", "create", "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge", *package)
 
 
 def _run(folder, *command):
@@ -177,6 +186,7 @@ BUILDS = {
     "docker-compose": ("micromamba", _install_compose),
     "jaeger-ui": ("micromamba", _save_jaeger_ui),
     "node": ("micromamba", _install_node),
+    "windows-python": ("micromamba", _install_windows_python),
     "jaeger": ("go", _build_jaeger),
     "otelcol": ("go", _build_collector),
 }

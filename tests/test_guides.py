@@ -92,5 +92,9 @@ def test_the_readme_does_what_it_says(tmp_path, openai_server):
     script += f"{NEW_ENVIRONMENT}{install}python agent.py\nrunvigil runs\n"
     outer = {name: "" for name in os.environ if name.startswith("PYTEST_")}
     printed = follow(script, tmp_path, outer | {"PYTEST_ADDOPTS": "tests/test_text.py"})
-    for wanted in ("5 runs: 2 ok, 1 error, 1 tool, 1 budget", r"\d+ passed", r"\$0\.0034.*support-bot|support-bot.*\$0\.0034"):
+    for wanted in (
+        "5 runs: 2 ok, 1 error, 1 tool, 1 budget",
+        r"\d+ passed",
+        r"\$0\.0034.*support-bot|support-bot.*\$0\.0034",
+    ):
         assert re.search(wanted, printed), printed

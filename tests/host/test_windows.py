@@ -47,7 +47,7 @@ class Windows:
 
     def run(self, *arguments, status=0, env=None):
         process = self.start(*arguments, env=env)
-        out, err = process.communicate(timeout=300)
+        out, err = process.communicate(timeout=180)
         assert process.returncode == status, out + err
         assert "Traceback" not in err, err
         return out or err
@@ -109,20 +109,21 @@ def test_the_watchdog_reports_a_run_that_stalls_and_then_dies_and_sends_it(windo
     assert (run.attributes["runvigil.termination"], run.attributes["runvigil.cost.total_usd"]) == ("killed", 0.002)
 
 
-def test_a_pools_workers_record_and_export_their_runs(windows, backend):
+def test_a_child_of_multiprocessing_records_and_exports_its_run(windows, backend):
     program = """
-        def work(number):
+        def work():
             with runvigil.run("worker") as run:
                 ask(run)
-            return runvigil.flush()
 
         if __name__ == "__main__":
-            from concurrent.futures import ProcessPoolExecutor
-            with ProcessPoolExecutor(2) as pool:
-                assert all(pool.map(work, range(4)))
+            import multiprocessing
+            child = multiprocessing.Process(target=work)
+            child.start()
+            child.join()
+            sys.exit(child.exitcode)
     """
     windows.run(agent(program), env=backend.env)
-    assert [run.attributes["runvigil.cost.total_usd"] for run in backend.runs] == [0.002] * 4
+    assert [run.attributes["runvigil.cost.total_usd"] for run in backend.runs] == [0.002]
 
 
 def test_a_probe_passes_or_fails_by_its_answer(windows):

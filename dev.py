@@ -57,7 +57,7 @@ def main(task: str = "", *arguments: str) -> None:
         run(BIN / "python", "tests/support/programs.py")
         run(BIN / "pytest", "--numprocesses=2", *(each for each in arguments if each != "--all"))
     else:
-        run(BIN / "pytest", "--numprocesses=2", "-m", "not slow", *arguments)
+        run(BIN / "pytest", "--numprocesses=3", "-m", "not slow", *arguments)
 
 
 if __name__ == "__main__":

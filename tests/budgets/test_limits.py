@@ -85,6 +85,7 @@ def test_sixty_four_callers_in_eight_processes_against_one_limit(store, budget, 
     assert [run["kind"] for run in runs] == ["budget"] * 64
 
 
+@pytest.mark.slow
 def test_each_value_has_its_own_pot_and_limit_and_the_watchdog_reports_the_full_ones(store, budget, monkeypatch):
     budget(0.0007, limits={"acme": 0.0012})
     out, _ = agent(PROGRAM, 'say(*(sum(asks(tenant) for _ in range(3)) for tenant in ("acme", "globex", None)))')

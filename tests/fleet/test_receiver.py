@@ -66,6 +66,7 @@ def test_every_report_is_the_same_out_of_the_store_as_out_of_the_agent_s_home(st
         assert store.screen(*report.split()) == screen(home, *report.split()), report
 
 
+@pytest.mark.slow
 def test_a_run_is_added_up_with_no_report_being_asked_for_and_is_killed_after_the_silence(store):
     call, root = one_run()
     with store.receiver("--lost-after", "3s") as receiver:

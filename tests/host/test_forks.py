@@ -192,6 +192,7 @@ def test_forking_while_other_threads_record_never_hangs_the_child(backend):
     assert_once([run for run in backend.runs if run.name == "invoke_agent child"], 11)
 
 
+@pytest.mark.slow
 def test_eight_processes_share_one_home(backend, home):
     program = "[work() for _ in range(50)]; runvigil.flush()"
     for process in [start(INSTALL, WORK, program, env=backend.env) for _ in range(8)]:

@@ -47,6 +47,7 @@ def test_a_home_that_cannot_be_made_costs_one_warning_and_no_span(backend):
     assert (err.count("\n"), "cannot be written" in err) == (1, True)
 
 
+@pytest.mark.slow
 def test_the_journal_comes_back_after_its_home_was_deleted(backend):
     program = f"""
         with runvigil.run("across") as run:
@@ -73,6 +74,7 @@ def test_delivered_history_goes_first_and_checkpoints_never(backend, home):
     assert (list(read_drops(home)), kept.read_text()) == (["history_files"], "mine")
 
 
+@pytest.mark.slow
 def test_past_the_cap_in_an_outage_what_is_dropped_is_counted(backend, home):
     backend.refuse = lambda spans, headers: 500
     capped = backend.env | {"RUNVIGIL_MAX_SIZE": "1MB"}

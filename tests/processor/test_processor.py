@@ -137,6 +137,7 @@ def nodes_alive():
     return sum(isinstance(each, LiveSpan) for each in gc.get_objects())
 
 
+@pytest.mark.slow
 def test_spans_that_never_end_and_chains_of_late_children_leak_nothing(traced):
     def churn(parent):
         for _ in range(500):

@@ -1,6 +1,7 @@
 import subprocess
 from pathlib import Path
 
+import pytest
 import yaml
 
 from support.programs import require
@@ -15,6 +16,7 @@ def check(program, *arguments):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_alerts_fire_and_clear_when_they_should():
     assert "SUCCESS" in check("promtool", "test", "rules", CASES)
 

@@ -157,3 +157,32 @@ def test_an_agents_process_imports_only_what_recording_needs(backend):
     unwanted = {"click", "rich", "apprise", "redis", "starlette", "grpc", "runvigil._reports", "runvigil._alerts"}
     unwanted.add("runvigil._index")
     assert not unwanted & set(out.split())
+
+
+def test_protobuf_is_loaded_after_the_start_and_before_a_fork(backend):
+    program = """
+        from runvigil import _runtime
+        _runtime._FIRST_MAINTENANCE = 600  # which would load it too
+        runvigil.install()
+        say("google.protobuf" in sys.modules)
+        if os.fork() == 0:
+            say("google.protobuf" in sys.modules)
+            os._exit(0)
+        os.wait()
+    """
+    assert agent(program, env=backend.env)[0].split() == ["False", "True"]
+
+
+def test_spans_wait_on_disk_while_protobuf_cannot_be_loaded(backend):
+    program = """
+        sys.modules["google.rpc.status_pb2"] = None
+        runvigil.install(metrics=False)
+        plain_spans(1)
+        say(runvigil.flush())
+        del sys.modules["google.rpc.status_pb2"]
+        say(runvigil.flush())
+    """
+    out, err = agent(program, env=backend.env)
+    assert out.split() == ["False", "True"]
+    assert "the exporter cannot be loaded" in err
+    assert len(backend.spans) == 1

@@ -1,4 +1,4 @@
-"""Loading the price table and the HTTP client in the background, so that no call and no export waits for them."""
+"""Loading the price table and protobuf in the background, so that no call and no export waits for them."""
 
 from collections.abc import Callable
 from contextlib import suppress

@@ -90,6 +90,12 @@ def history_of(home):
     return [record for path in history_files(home) for record, _ in read_history(path)]
 
 
+@pytest.fixture(params=["beside an exporter", "alone"])
+def traced(request, tracing):
+    """Where ours is the only processor, a call's span takes another way."""
+    return tracing(is_exported=request.param != "alone")
+
+
 STEPS = [7, pytest.param(1, marks=pytest.mark.slow)]
 
 
@@ -104,7 +110,9 @@ def test_an_interrupt_anywhere_reaches_the_agent_and_leaves_nothing_behind(journ
     assert not holds_any_lock()
 
     job(journalled)
-    assert journalled.runs[-1].attributes["runvigil.cost.total_usd"] == CALL_USD
+    assert journalled.provider.force_flush()
+    runs = [span for span in journalled.sent.get_finished_spans() if BUCKET in span.attributes]
+    assert max(runs, key=lambda run: run.start_time).attributes["runvigil.cost.total_usd"] == CALL_USD
     gc.collect()
     assert journalled.provider.force_flush()
     records = history_of(home)

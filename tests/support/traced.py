@@ -12,10 +12,11 @@ BUCKET = "runvigil.failure.bucket"
 
 
 class Traced:
-    def __init__(self, sampler=None, **options):
+    def __init__(self, sampler=None, is_exported=True, **options):
         self.exporter = InMemorySpanExporter()
         self.provider = TracerProvider(sampler, shutdown_on_exit=False)
-        self.provider.add_span_processor(SimpleSpanProcessor(self.exporter))
+        if is_exported:
+            self.provider.add_span_processor(SimpleSpanProcessor(self.exporter))
         self.processor = runvigil.RunProcessor(**options)
         self.provider.add_span_processor(self.processor)
         self.tracer = self.provider.get_tracer("app")

@@ -32,7 +32,7 @@ class OtlpExporter:
             self.load_transport()
 
     def load_transport(self) -> Transport:
-        """Import the client for the protocol, unless that has been done. It takes a tenth of a second."""
+        """Import protobuf and the client for the protocol, unless that has been done."""
         if self._transport is None:
             self._transport = transport_for(self.settings, _GRPC_METHOD)
         return self._transport
@@ -42,7 +42,7 @@ class OtlpExporter:
         try:
             transport = self.load_transport()
         except (ImportError, OSError) as error:
-            return Verdict(VerdictKind.UNAVAILABLE, f"the HTTP client cannot be loaded: {error!r}")
+            return Verdict(VerdictKind.UNAVAILABLE, f"the exporter cannot be loaded: {error!r}")
         try:
             request = encode_request(spans).SerializeToString()
         except Exception as error:

@@ -1,11 +1,13 @@
 """Budgets over real processes, on each store."""
 
+import csv
 import json
 import signal
 import sqlite3
 import time
 from contextlib import closing
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
@@ -229,3 +231,21 @@ def test_forked_workers_share_the_pot(store, budget):
             say(*pool.map(asks, [None] * 3), asks())
     """
     assert agent(PROGRAM, program)[0].split() == ["True", "True", "False", "False"]
+
+
+def test_a_run_whose_first_call_was_refused_is_exported_as_free(store):
+    Path("runvigil.toml").write_text('budgets.daily = { limit = 0.0001, per = "tenant" }')
+    agent(PROGRAM, 'assert asks("acme") and not asks("acme")')
+    rows = list(csv.DictReader(command("export", "--format", "csv").splitlines()))
+    assert [(row["bucket"], Decimal(row["cost_usd"]), row["complete"]) for row in rows] == [
+        ("ok", Decimal("0.00035"), "yes"),
+        ("budget", 0, "yes"),
+    ]
+
+
+@pytest.mark.parametrize(("label", "is_noticed"), [("tenant", False), ("tenat", True)])
+def test_the_doctor_notices_a_budget_per_a_label_that_no_call_has(store, label, is_noticed):
+    Path("runvigil.toml").write_text(f'budgets.daily = {{ limit = 5, per = "{label}" }}')
+    agent(PROGRAM, 'assert asks("acme") and asks()')
+    warnings = json.loads(command("doctor", "--json"))["warnings"]
+    assert any("share one pot" in warning for warning in warnings) is is_noticed

@@ -11,6 +11,7 @@ import msgspec
 from runvigil._config import Settings
 from runvigil._config.description import Shown
 from runvigil._doctor.agents import Agent, check_agents
+from runvigil._doctor.budgets import check_budgets
 from runvigil._doctor.export import ExportOff, ExportOn, check_export
 from runvigil._doctor.prices import Prices, check_prices
 from runvigil._doctor.settings import check_settings
@@ -43,6 +44,7 @@ def run_checks(settings: Settings) -> DoctorReport:
     export = check_export(problems)
     store = check_store(settings, export, problems)
     agents = check_agents(settings, _tried_addresses(export, store), problems, warnings)
+    check_budgets(settings, problems, warnings)
     prices = check_prices(problems)
     return DoctorReport(versions, shown_settings, export, store, prices, agents, warnings, problems)
 

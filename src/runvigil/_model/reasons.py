@@ -48,7 +48,10 @@ EXPLANATIONS: dict[IncompleteReason, Explanation] = {
         "Part of the usage, such as the cache's, is not reported or has no price",
         "Read each stream to its end, and give any missing rate in `rates`",
     ),
-    "unseen": Explanation("No priced model call was seen, or not every call", _USE_THE_METER),
+    "unseen": Explanation(
+        "No priced model call was seen, or not every call",
+        "If the run called a model, use `install(meter=True)`, which reads the usage from the provider's reply",
+    ),
     "unverified": Explanation(
         "The instrumentation is not known to report all that is billed", _USE_THE_METER_IN_PYTHON
     ),

@@ -11,7 +11,7 @@ from runvigil._formatting import rfc3339_microseconds
 from runvigil._index.cost_queries import lines_of_run
 from runvigil._index.filters import RunFilter
 from runvigil._index.store import Index
-from runvigil._index.types import CostLine, RunSummary
+from runvigil._index.types import UNATTRIBUTED, CostLine, RunSummary
 from runvigil._reports import json_output
 from runvigil._text import printable
 
@@ -81,6 +81,8 @@ def csv_lines(
 
 def _no_call_seen(run: RunSummary) -> CostLine:
     """A run with no call on record still gets a row, marked incomplete, so that it is not taken for free."""
+    if run.totals.complete and not run.totals.calls:  # a budget refused its first call, so it was free
+        return CostLine(run.start, UNATTRIBUTED, "", None, None, None, run.totals, run.labels)
     return CostLine(
         run.start,
         "unseen",

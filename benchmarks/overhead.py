@@ -136,11 +136,12 @@ def main():
     parser.add_argument("--only", choices=parts, action="append")
     parser.add_argument("--turns", type=int, default=25, help=f"of {TURN} runs each, after one to warm up")
     parser.add_argument("--share", type=float, default=1, help="of the work in the scale part")
+    parser.add_argument("--earlier", metavar="PYTHON", help="an interpreter that has another runvigil, to compare with")
     for peer in ("logfire", "langfuse"):
         parser.add_argument(f"--{peer}", metavar="PYTHON", help=f"an interpreter that has {peer}, to compare with")
     options = parser.parse_args()
     chosen = options.only or parts
-    peers = {peer: python for peer in ("logfire", "langfuse") if (python := getattr(options, peer))}
+    peers = {peer: python for peer in ("earlier", "logfire", "langfuse") if (python := getattr(options, peer))}
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Receiver) as server, tempfile.TemporaryDirectory() as folder:
         threading.Thread(target=server.serve_forever, daemon=True).start()

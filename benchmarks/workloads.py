@@ -206,8 +206,14 @@ def attribute_copier():
 
 
 def side(name):
-    if name in ("runvigil", "logfire", "langfuse"):
-        return {"runvigil": with_runvigil, "logfire": with_logfire, "langfuse": with_langfuse}[name]()
+    libraries = {
+        "runvigil": with_runvigil,
+        "earlier": with_runvigil,
+        "logfire": with_logfire,
+        "langfuse": with_langfuse,
+    }
+    if name in libraries:
+        return libraries[name]()
     spans, _, addition = name.partition("+")
     work = {"bare": by_hand, "framework": framework_spans, "web": web_requests}[spans]
     scope = "openinference.instrumentation.openai" if spans == "framework" else "app"

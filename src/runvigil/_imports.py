@@ -41,6 +41,14 @@ class BackgroundImports(_fork.ForkAware):
         self._lock = _thread.RLock()
 
 
+def import_requests_now() -> None:
+    """Call this on the application's thread, before a thread of ours needs `requests`.
+
+    Its modules import each other. If we imported it while the application did, the application's import could fail.
+    """
+    importlib.import_module("requests")
+
+
 def is_any_import_running() -> bool:
     return bool(getattr(importlib._bootstrap, "_module_locks", None))
 

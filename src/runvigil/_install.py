@@ -1,5 +1,6 @@
 """`install()`, `flush()`, `RunExporter` and the entry points: where a `Runtime` meets the application's provider."""
 
+import sys
 import threading
 import time
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
-from runvigil import _logging, _sdk, _sigterm
+from runvigil import _sdk, _sigterm
 from runvigil._config import Options, Settings, SettingsError, current_settings, load_settings, set_current_settings
 from runvigil._config.unheeded import unheeded_variables
 from runvigil._default_provider import global_provider, make_provider, plan_default_export
@@ -21,7 +22,6 @@ from runvigil._guard import log, report_fault, warn_once
 from runvigil._metrics import configured_export
 from runvigil._processor.processor import RunProcessor
 from runvigil._processor.tracker import tracker
-from runvigil._recording import starting, tools  # noqa: F401 - or each fork child would import them anew
 from runvigil._recording.provider import provider_in_use, run_processor_of, use_provider
 from runvigil._recording.unsampled import watch_sampler
 from runvigil._redaction.values import stricter_content
@@ -230,7 +230,8 @@ def _install(given_provider: trace.TracerProvider | None, options: Options) -> N
     if is_our_provider:
         trace.set_tracer_provider(provider)
     use_provider(provider)
-    _logging.observe(installation.processor)
+    if logging_module := sys.modules.get("runvigil._logging"):  # `setup_logging` may have been called
+        logging_module.observe(installation.processor)
     installation.set_up_sigterm(settings)
     plan = installation.plan()
     if settings.metrics:

@@ -1,8 +1,9 @@
-"""Loading the price table and protobuf in the background, so that no call and no export waits for them."""
+"""Loading the dialects, the price table and protobuf in the background, so that no span waits for them."""
 
 from collections.abc import Callable
 from contextlib import suppress
 
+from runvigil import _dialects
 from runvigil._imports import background_imports, is_any_import_running
 from runvigil._pricing import preload_price_table
 from runvigil._redaction.credentials import preload_masks
@@ -23,6 +24,7 @@ class Preloader:
         # If the agent's thread is importing the table too, and is interrupted, this import fails. It retries later.
         with suppress(ImportError):
             self.is_done = True
+            _dialects.load()
             preload_price_table()
             preload_masks()
             self._prepare_export()

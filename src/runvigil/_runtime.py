@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
 
-from runvigil import _fork, _green
+from runvigil import _dialects, _fork, _green
 from runvigil._config import Settings, unknown_variables
 from runvigil._config.description import changed_settings
 from runvigil._export.otlp import OtlpExporter
@@ -176,7 +176,11 @@ class Runtime(Observer, _fork.ForkAware):
             self.is_ending = False
 
     def before_fork(self) -> None:
-        self._prepare_export()  # or each child would, and a daemon may lose the right to read the package
+        # Or each child would import these anew, and a daemon may lose the right to read the package.
+        from runvigil._recording import starting, tools  # noqa: F401
+
+        _dialects.load()
+        self._prepare_export()
         if self._may_be_using_bill() and self._maintaining.acquire(timeout=_FORK_WAIT):
             self._maintaining.release()
 

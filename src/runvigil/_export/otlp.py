@@ -7,7 +7,7 @@ from typing import Protocol
 from runvigil._export.codec import encode_request
 from runvigil._export.otlp_settings import GRPC, OtlpSettings
 from runvigil._export.verdict import Verdict, VerdictKind
-from runvigil._imports import background_imports
+from runvigil._imports import background_imports, import_requests_now
 
 _GRPC_METHOD = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 
@@ -30,6 +30,8 @@ class OtlpExporter:
         weakref.finalize(self, lambda: None)
         if settings.protocol == GRPC:  # gRPC can no longer be imported once the process has begun to exit
             self.load_transport()
+        else:
+            import_requests_now()
 
     def load_transport(self) -> Transport:
         """Import protobuf and the client for the protocol, unless that has been done."""

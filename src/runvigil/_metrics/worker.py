@@ -13,7 +13,7 @@ from opentelemetry.sdk.resources import Resource
 
 from runvigil._config import SettingsError, otlp_protocol, otlp_variable, standard
 from runvigil._guard import log, reraise_interrupt, warn_once
-from runvigil._imports import background_imports
+from runvigil._imports import background_imports, import_requests_now
 from runvigil._log_capture import captured_log
 from runvigil._metrics import exporters
 from runvigil._threads import BackgroundWorker
@@ -61,7 +61,10 @@ def configured_export() -> MetricsExportConfig | None:
     interval = os.environ.get("OTEL_METRIC_EXPORT_INTERVAL", "").strip() or "60000"
     if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]*)?", interval) or float(interval) < 1:
         raise SettingsError(f'OTEL_METRIC_EXPORT_INTERVAL must be milliseconds, such as 60000, got "{interval}"')
-    return MetricsExportConfig(otlp_protocol("METRICS") == "grpc", float(interval) / 1000)
+    uses_grpc = otlp_protocol("METRICS") == "grpc"
+    if not uses_grpc:
+        import_requests_now()
+    return MetricsExportConfig(uses_grpc, float(interval) / 1000)
 
 
 class MetricsExportWorker:

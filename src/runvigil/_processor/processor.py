@@ -131,7 +131,7 @@ class RunProcessor(SpanProcessor):
             return  # another RunProcessor on this provider has it
         attributes = _sdk.attributes_of(sdk_span)
         label = None
-        if not _dialects.MARKER_ATTRIBUTES.isdisjoint(attributes):
+        if attributes and not _dialects.MARKER_ATTRIBUTES.isdisjoint(attributes):
             label = _dialects.label_at_start(_sdk.LiveView(sdk_span, attributes))
         if label is None:
             self._add_span(sdk_span, parent_context)

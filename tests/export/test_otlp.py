@@ -1,12 +1,14 @@
+import random
 import sys
 
 from opentelemetry import trace
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.trace import Link, NonRecordingSpan, SpanContext, SpanKind, StatusCode, TraceFlags, TraceState
 
 import runvigil
-from runvigil._export import codec
+from runvigil._export import codec, wire
 from runvigil._export.batches import BatchExporter
 from runvigil._export.plan import plan_export_through
 from runvigil._journal.conversion import ended_record, resource_and_scope
@@ -52,8 +54,38 @@ def by_span(request):
 def test_a_span_leaves_the_journal_as_the_stock_encoder_would_have_sent_it(traced):
     spans = varied_spans(traced)
     expected = by_span(encode_spans(spans))
-    assert by_span(codec.encode_request(queued(spans))) == expected
+    assert by_span(ExportTraceServiceRequest.FromString(wire.encode_request(queued(spans)))) == expected
     assert by_span(encode_spans([codec.decode_span(span) for span in queued(spans)])) == expected
+
+
+def test_values_of_any_type_and_size_are_sent_as_the_stock_encoder_would_send_them(traced, monkeypatch):
+    monkeypatch.setattr(wire, "_MAX_REMEMBERED", 50)
+    chance = random.Random(5)
+
+    def text():
+        length = chance.choice([0, 1, 40, 125, 16_380]) + chance.randrange(5)  # around the sizes of a length's bytes
+        return chance.choice("a字\n😀") * length
+
+    def number():
+        return chance.choice([1, -1]) * (2 ** chance.randrange(64) - 1)
+
+    scalars = [text, number, lambda: -(2**63), chance.random, lambda: chance.random() < 0.5, lambda: float("inf")]
+
+    def attributes():
+        made = {f"key{text()}": chance.choice(scalars)() for _ in range(chance.randrange(6))}
+        item = chance.choice(scalars)
+        return made | {
+            "list": [item() for _ in range(chance.randrange(4))],
+            "bytes": chance.randbytes(3).hex().encode(),
+        }
+
+    for _ in range(150):
+        span = traced.tracer.start_span(text(), attributes=attributes(), start_time=chance.randrange(1, 2**63))
+        span.add_event(text(), attributes(), chance.randrange(1, 2**63))
+        span.set_status(chance.choice(list(StatusCode)))
+        span.end()
+    sent = ExportTraceServiceRequest.FromString(wire.encode_request(queued(traced.spans)))
+    assert by_span(sent) == by_span(encode_spans(traced.spans))
 
 
 def test_a_stock_exporter_gets_the_ready_request_and_is_not_patched(traced, backend):

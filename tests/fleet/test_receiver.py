@@ -12,7 +12,7 @@ from google.protobuf.json_format import MessageToDict
 from google.rpc.status_pb2 import Status
 
 from runvigil._config import Settings
-from runvigil._export.codec import encode_request
+from runvigil._export.wire import encode_request
 from runvigil._fleet.batches import Importer
 from runvigil._journal.format import ResourceAndScope, encode
 from runvigil._journal.packing import pack
@@ -45,7 +45,7 @@ def as_protobuf(*spans):
     """Through our own encoder, which other tests hold to the SDK's."""
     records = otlp_json.read_document(request_of(*spans)).spans
     queued = [pack(encode(ResourceAndScope(each.resource)), SpanRecord(*_fields(each))) for each in records]
-    return encode_request(queued).SerializeToString()
+    return encode_request(queued)
 
 
 def _fields(record):

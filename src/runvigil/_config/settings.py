@@ -8,8 +8,6 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
-import platformdirs
-
 from runvigil._config.budgets import SharedBudget
 from runvigil._config.parsers import SettingsError
 
@@ -112,6 +110,8 @@ class Options(TypedDict, total=False):
 
 def _default_home() -> Path:
     """The user's state folder. A container's user often has neither HOME nor an entry in the password file."""
+    import platformdirs
+
     try:
         home = platformdirs.user_state_path("runvigil")
     except RuntimeError:

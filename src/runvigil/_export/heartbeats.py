@@ -9,11 +9,11 @@ import msgspec
 import opentelemetry.proto.collector.logs.v1.logs_service_pb2  # noqa: F401 - a fork must not find it half imported
 
 from runvigil import attributes as names
-from runvigil._export.codec import encode_log_request
 from runvigil._export.otlp import Transport, transport_for
 from runvigil._export.otlp_settings import settings_for_logs
 from runvigil._export.plan import ExportPlan, otlp_settings_of
 from runvigil._export.verdict import VerdictKind
+from runvigil._export.wire import encode_log_request
 from runvigil._guard import warn_once
 from runvigil._journal.beats import MAX_SPANS, Beat, without_content
 from runvigil._journal.format import Header, SpanStarted

@@ -4,9 +4,9 @@ import weakref
 from collections.abc import Sequence
 from typing import Protocol
 
-from runvigil._export.codec import encode_request
 from runvigil._export.otlp_settings import GRPC, OtlpSettings
 from runvigil._export.verdict import Verdict, VerdictKind
+from runvigil._export.wire import encode_request
 from runvigil._imports import background_imports, import_requests_now
 
 _GRPC_METHOD = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
@@ -46,7 +46,7 @@ class OtlpExporter:
         except (ImportError, OSError) as error:
             return Verdict(VerdictKind.UNAVAILABLE, f"the exporter cannot be loaded: {error!r}")
         try:
-            request = encode_request(spans).SerializeToString()
+            request = encode_request(spans)
         except Exception as error:
             return Verdict(VerdictKind.REJECTED, f"a stored span cannot be encoded: {error!r}")
         return transport.send(request)

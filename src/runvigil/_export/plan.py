@@ -99,10 +99,10 @@ def otlp_settings_of(plan: ExportPlan) -> OtlpSettings | None:
 
 def service_of(resource: Resource) -> str:
     """The service's name, without the name of the interpreter that the SDK adds to its default."""
-    name = safe_name(resource.attributes.get(SERVICE_NAME, ""))
-    if name.startswith(f"{UNNAMED_SERVICE}:"):
+    name = resource.attributes.get(SERVICE_NAME, "")
+    if isinstance(name, str) and name.partition(":")[0] == UNNAMED_SERVICE:
         return UNNAMED_SERVICE
-    return name
+    return safe_name(name)
 
 
 class _ApplicationProcessorsExporter(SpanExporter):

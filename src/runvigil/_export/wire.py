@@ -1,0 +1,245 @@
+"""Queued spans as an OTLP request in protobuf's wire format.
+
+The protobuf library makes three Python objects for each attribute, which is most of the CPU that an export takes.
+Here an attribute is its value's bytes behind a header that is looked up. The tests hold the result to the stock
+encoder's. The field numbers are those of `trace.proto`, `logs.proto` and `common.proto`, which are stable.
+"""
+
+import functools
+import struct
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from runvigil._journal.format import ResourceAndScope, decode_queued_span
+from runvigil._model.span import Link, SpanRecord
+from runvigil.attributes import SCOPE
+
+# OTLP's span flags: one bit says that it is known whether the parent is remote, and the next that it is.
+_LOCAL_FLAGS = 0x100
+_REMOTE_FLAGS = 0x300
+
+_MAX_REMEMBERED = 8192
+_INT64_MASK = 2**64 - 1
+
+# Protobuf's wire types.
+_VARINT = 0
+_FIXED64 = 1
+_BYTES = 2
+_FIXED32 = 5
+
+
+@functools.lru_cache(maxsize=1024)
+def _varint(number: int) -> bytes:
+    groups = bytearray()
+    while number > 0x7F:
+        groups.append(number & 0x7F | 0x80)
+        number >>= 7
+    groups.append(number)
+    return bytes(groups)
+
+
+def _tag(field: int, wire_type: int) -> bytes:
+    return _varint(field << 3 | wire_type)
+
+
+class _Prefixes(dict[tuple[int, int], bytes]):
+    """What comes before text or a message, by its field and its size."""
+
+    def __missing__(self, field_and_size: tuple[int, int]) -> bytes:
+        if len(self) > _MAX_REMEMBERED:
+            self.clear()
+        field, size = field_and_size
+        prefix = self[field_and_size] = _tag(field, _BYTES) + _varint(size)
+        return prefix
+
+
+_prefixes = _Prefixes()
+
+
+def _field(field: int, content: bytes) -> bytes:
+    """A field that holds text, bytes or a message."""
+    return _prefixes[field, len(content)] + content
+
+
+def _text(field: int, text: str | None) -> bytes:
+    return _field(field, text.encode()) if text else b""
+
+
+def _count(field: int, number: int) -> bytes:
+    return _tag(field, _VARINT) + _varint(number) if number else b""
+
+
+# The fields of an `AnyValue`.
+_STRING = 1
+_BOOL = 2
+_INT = 3
+_DOUBLE = 4
+_ARRAY = 5
+_MAPPING = 6
+_BINARY = 7
+_NUMBER_TAGS = {_BOOL: _tag(_BOOL, _VARINT), _INT: _tag(_INT, _VARINT), _DOUBLE: _tag(_DOUBLE, _FIXED64)}
+_SMALL_VARINTS = [bytes([number]) for number in range(128)]
+_pack_double = struct.Struct("<d").pack
+
+
+class _Attributes(dict[tuple[str, int, int], bytes]):
+    """Encodes the attributes of one kind of message, where they have the number `field`.
+
+    It remembers what comes before a value: by the attribute's key, the value's field and the value's size.
+    """
+
+    def __init__(self, field: int) -> None:
+        self._field = field
+
+    def encode(self, attributes: Mapping[str, Any]) -> bytes:
+        parts = []
+        for key, value in attributes.items():
+            if type(value) is str:
+                kind = _STRING
+                content = value.encode()
+            elif type(value) is int and 0 <= value < 128:
+                kind = _INT
+                content = _SMALL_VARINTS[value]
+            else:
+                kind, content = _content_of(value)
+            parts.append(self[key, kind, len(content)])
+            parts.append(content)
+        return b"".join(parts)
+
+    def __missing__(self, shape: tuple[str, int, int]) -> bytes:
+        if len(self) > _MAX_REMEMBERED:
+            self.clear()
+        key, kind, size = shape
+        in_value = _value_prefix(kind, size)
+        in_pair = _text(1, key) + _prefixes[2, len(in_value) + size] + in_value
+        header = self[shape] = _prefixes[self._field, len(in_pair) + size] + in_pair
+        return header
+
+
+_of_resource = _of_mapping = _Attributes(1)
+_of_event = _of_scope = _Attributes(3)
+_of_link = _Attributes(4)
+_of_span = _Attributes(9)
+
+
+def _content_of(value: object) -> tuple[int, bytes]:
+    """Which field of an `AnyValue` holds `value`, and its bytes there. The field is 0 for None."""
+    if type(value) is str:
+        return _STRING, value.encode()
+    if type(value) is int and -(2**63) <= value < 2**63:
+        return _INT, _varint(value & _INT64_MASK)
+    if type(value) is float:
+        return _DOUBLE, _pack_double(value)
+    if type(value) is bool:
+        return _BOOL, _SMALL_VARINTS[value]
+    if isinstance(value, list):
+        return _ARRAY, b"".join(map(_array_item, value))
+    if isinstance(value, dict):
+        return _MAPPING, _of_mapping.encode(value)
+    if type(value) is bytes:
+        return _BINARY, value
+    if value is None:
+        return 0, b""
+    return _STRING, str(value).encode()
+
+
+def _value_prefix(kind: int, size: int) -> bytes:
+    if not kind:
+        return b""
+    return _NUMBER_TAGS.get(kind) or _prefixes[kind, size]
+
+
+def _array_item(value: object) -> bytes:
+    kind, content = _content_of(value)
+    return _field(1, _value_prefix(kind, len(content)) + content)
+
+
+def encode_request(spans: Sequence[bytes]) -> bytes:
+    """The `ExportTraceServiceRequest` for these encoded `QueuedSpan`s."""
+    if not spans:
+        return _field(1, b"")  # MLflow refuses a request with no resource, and some proxies an empty body
+    groups: dict[tuple[bytes, str], list[bytes]] = {}
+    for queued in map(decode_queued_span, spans):
+        group = groups.setdefault((queued.source, queued.span.scope), [])
+        group.append(_field(2, _span(queued.span)))
+    return b"".join(_resource_spans(source, scope, group) for (source, scope), group in groups.items())
+
+
+def _resource_spans(encoded_source: bytes, scope_name: str, spans: list[bytes]) -> bytes:
+    """A resource with one scope."""
+    source = msgspec.msgpack.decode(encoded_source, type=ResourceAndScope)
+    resource = _of_resource.encode(source.resource)
+    scope = _text(1, scope_name) + _text(2, source.scope_version) + _of_scope.encode(source.scope_attributes or {})
+    scope_spans = b"".join([_field(1, scope), *spans, _text(3, source.scope_schema)])
+    return _field(1, _field(1, resource) + _field(2, scope_spans) + _text(3, source.resource_schema))
+
+
+# The fields of a span that always have the same size: kind, start, end and flags.
+_pack_fixed_fields = struct.Struct("<cBcQcQ2sI").pack
+_KIND = _tag(6, _VARINT)
+_START = _tag(7, _FIXED64)
+_END = _tag(8, _FIXED64)
+_FLAGS = _tag(16, _FIXED32)
+_pack_time = struct.Struct("<cQ").pack
+_TIME = _tag(1, _FIXED64)
+_UNSET_STATUS = _field(15, b"")
+
+
+def _span(span: SpanRecord) -> bytes:
+    flags = _REMOTE_FLAGS if span.remote_parent else _LOCAL_FLAGS
+    kind = span.kind + 1  # OTLP's 0 is "unspecified"
+    parts = [
+        _field(1, bytes.fromhex(span.trace_id)),
+        _field(2, bytes.fromhex(span.span_id)),
+        _field(4, bytes.fromhex(span.parent_id or "")),
+        _field(5, span.name.encode()),
+        _pack_fixed_fields(_KIND, kind, _START, span.start, _END, span.end, _FLAGS, flags),
+        _of_span.encode(span.attributes),
+    ]
+    for event in span.events:
+        name = event.name.encode()
+        time = _pack_time(_TIME, event.time)
+        encoded = time + _prefixes[2, len(name)] + name + _of_event.encode(event.attributes)
+        parts.append(_prefixes[11, len(encoded)])
+        parts.append(encoded)
+    if span.links:
+        parts += map(_link, span.links)
+    if span.trace_state:
+        parts.append(_text(3, span.trace_state))
+    if any(span.dropped):
+        parts += map(_count, (10, 12, 14), span.dropped)
+    if span.status or span.status_text:
+        parts.append(_field(15, _text(2, span.status_text) + _count(3, span.status)))
+    else:
+        parts.append(_UNSET_STATUS)
+    return b"".join(parts)
+
+
+def _link(link: Link) -> bytes:
+    ids = _field(1, bytes.fromhex(link.trace_id)) + _field(2, bytes.fromhex(link.span_id))
+    flags = _REMOTE_FLAGS if link.remote else _LOCAL_FLAGS
+    return _field(13, ids + _of_link.encode(link.attributes) + _tag(6, _FIXED32) + flags.to_bytes(4, "little"))
+
+
+_of_log_record = _Attributes(6)
+
+
+def encode_log_request(
+    resource: Mapping[str, Any], event_name: str, records: Sequence[tuple[SpanRecord, int, Mapping[str, Any]]]
+) -> bytes:
+    """An `ExportLogsServiceRequest`. Each record has the span that it is about, its time and its attributes."""
+    scope_logs = [_field(1, _text(1, SCOPE))]
+    for span, time, attributes in records:
+        parts = [
+            _pack_time(_TIME, time),
+            _field(5, _text(_STRING, event_name)),  # the body
+            _of_log_record.encode(attributes),
+            _field(9, bytes.fromhex(span.trace_id)),
+            _field(10, bytes.fromhex(span.span_id)),
+            _pack_time(_tag(11, _FIXED64), time),  # when it was observed
+            _text(12, event_name),
+        ]
+        scope_logs.append(_field(2, b"".join(parts)))
+    return _field(1, _field(1, _of_resource.encode(resource)) + _field(2, b"".join(scope_logs)))

@@ -3,6 +3,7 @@
 import functools
 import time
 from collections.abc import Callable
+from typing import Any
 
 import msgspec
 
@@ -35,6 +36,10 @@ _MAX_SEGMENT_SECONDS = 86400.0
 # How much one recording call restates for other spans. It stops after the span that passes either limit.
 _RESTATE_BYTES = 64 * 1024
 _RESTATE_SPANS = 16
+
+# Most spans start with these, and their three decimals take longer to encode than all the rest of the record.
+_NO_TOTALS = RunTotals()
+_ENCODED_NO_TOTALS: Any = msgspec.Raw(encode(_NO_TOTALS))
 
 
 class _OpenSpan(msgspec.Struct):
@@ -281,6 +286,8 @@ def _encode_start(entry: _OpenSpan) -> bytes:
     run = entry.span.run
     started = _started(entry)
     entry.totals = started.totals
+    if started.totals == _NO_TOTALS:
+        started.totals = _ENCODED_NO_TOTALS
     if run.events is not None and (events := run.events.events()):
         entry.record.events = events
         entry.last_restated_seq = events[-1].attributes[SEQ]

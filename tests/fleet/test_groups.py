@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import pytest
 
+from runvigil._index import quick_groups
 from support.fleet import CALL_USD, Trace
 
 DAY = 86_400
@@ -36,7 +37,10 @@ def made(store):
         attributes = {"gen_ai.conversation.id": session} if session else {}
         root = trace.agent(agent, attributes=attributes, end=seconds, error="down" if failed else None)
         ends = [chance.uniform(2, seconds) for _ in range(chance.randint(1, 3))]
-        spans += [root, *(trace.chat(root, start=end - 1, end=end) for end in ends)]
+        spans.append(root)
+        for end in ends:
+            model = chance.choice(["gpt-4o", "gpt-4o-2024-11-20"])  # they have the same rates
+            spans.append(trace.chat(root, {"gen_ai.request.model": model}, start=end - 1, end=end))
         runs.append(Made(agent, session, seconds, failed, [trace.began + end for end in ends]))
     store.ingest(*spans)
     return runs
@@ -72,6 +76,20 @@ def test_a_call_counts_on_its_own_day_and_its_run_on_each_day_that_has_one(store
         expected.append((day, len(runs), len(distinct), sum(run.failed for run in distinct)))
     assert sum(runs for _, _, runs, _ in expected) > len(made)
     assert [figures(group) for group in store.document("costs", "--by", "day")["groups"]] == expected
+
+
+@pytest.mark.parametrize("by", ["model", "day", "session"])
+def test_the_quick_ways_give_the_bill_that_the_general_way_gives(store, made, by, monkeypatch):
+    trace = Trace()
+    unpriced = trace.agent("unpriced")
+    store.ingest(Trace().agent("no calls"), unpriced, trace.chat(unpriced, {"gen_ai.request.model": "unheard-of"}))
+    store.ingest(Trace().chat(None))
+    choices = [[], ["--limit", "1"], ["--since", "4d"], ["--until", "4d"], ["--agent", "search"], ["--agent", "nobody"]]
+    quick = [store.document("costs", "--by", by, *choice) for choice in choices]
+    monkeypatch.setattr(quick_groups, "all_groups", lambda *_: None)
+    monkeypatch.setattr(quick_groups, "page_of_sessions", lambda *_: None)
+    assert [store.document("costs", "--by", by, *choice) for choice in choices] == quick
+    assert len(quick[0]["groups"]) > 2
 
 
 def test_a_comparison_has_the_cost_failures_and_durations_of_each_side(store, made):

@@ -1,13 +1,12 @@
 """The bill in groups, by one thing or by several. To group in a new way, add a row to `_GROUPINGS`."""
 
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
 from runvigil._config import SettingsError
 from runvigil._index.cost_queries import LINES_WITH_RUNS, mixed_runs_with_lines, runs_table
-from runvigil._index.database import Row, listed
+from runvigil._index.database import Row
 from runvigil._index.filters import Condition, RunFilter
 from runvigil._index.label_sets import NO_LABELS
 from runvigil._index.rows import read_totals, summed_totals
@@ -17,9 +16,8 @@ from runvigil._model.labels import label_key
 
 _LABEL = "label:"
 _MAX_GROUPINGS = 6
-_MAX_LISTED = 450  # sessions or days in one query. SQLite takes a union of 500 parts
-_NO_LIMIT = 2**63 - 1
-_RUN_COUNTS = "count(*) AS runs, count(nullif(runs.bucket, 'ok')) AS failed"
+NO_LIMIT = 2**63 - 1
+RUN_COUNTS = "count(*) AS runs, count(nullif(runs.bucket, 'ok')) AS failed"
 
 
 class _Grouping(NamedTuple):
@@ -79,37 +77,15 @@ def page_of_groups(
     index: Index, run_filter: RunFilter, by: Sequence[str], limit: int | None, offset: int = 0
 ) -> GroupPage:
     """The most expensive groups first. Periods are paged from the latest backwards, and each page is in time order."""
-    if list(by) == ["session"] and not run_filter.labels and limit is not None and limit <= _MAX_LISTED:
-        return _page_of_sessions(index, run_filter, limit, offset)
-    query = _GroupQuery(index, run_filter, by)
+    query = GroupQuery(index, run_filter, by)
     page = query.rows(limit, offset)
     any_rows = page or query.rows(limit=1, offset=0)
     time_columns = [f"key{position}" for position, each in enumerate(by) if is_by_time(each)]
     page.sort(key=lambda row: [row[column] for column in time_columns])
-    return GroupPage([_group(row, by) for row in page], any_rows[0]["group_count"] if any_rows else 0)
+    return GroupPage([read_group(row, by) for row in page], any_rows[0]["group_count"] if any_rows else 0)
 
 
-def _page_of_sessions(index: Index, run_filter: RunFilter, limit: int, offset: int) -> GroupPage:
-    """There may be nearly as many as runs. So they are ranked by their dollars alone, and only the page is added up."""
-    where = run_filter.on_runs()
-    sessions = f"SELECT session, sum(usd) AS usd FROM runs WHERE {where.sql} GROUP BY session"
-    ranking = f"""SELECT session, count(*) OVER () AS group_count FROM ({sessions}) AS sessions
-                  ORDER BY coalesce(usd, 0) DESC, session NULLS FIRST LIMIT :limit"""
-    ranked = index.db.execute(ranking, where.parameters | {"limit": min(offset + max(limit, 1), _NO_LIMIT)}).fetchall()
-    page = [row["session"] for row in ranked[offset : offset + limit]]
-    names, parameters = listed("page", filter(None, page))
-    is_on_page = f"runs.session IN ({names})"
-    if not all(page):
-        is_on_page = f"({is_on_page} OR coalesce(runs.session, '') = '')"
-    where.add(is_on_page, **parameters)
-    query = f"""SELECT session AS key0, {_RUN_COUNTS}, {summed_totals("runs")}
-                FROM runs WHERE {where.sql} GROUP BY session"""
-    rows = {row["key0"]: row for row in index.db.execute(query, where.parameters)}
-    groups = [_group(rows[session], ["session"]) for session in page]
-    return GroupPage(groups, ranked[0]["group_count"] if ranked else 0)
-
-
-def _group(row: Row, by: Sequence[str]) -> CostGroup:
+def read_group(row: Row, by: Sequence[str]) -> CostGroup:
     keys = []
     began_at = 0
     for position, each in enumerate(by):
@@ -121,7 +97,7 @@ def _group(row: Row, by: Sequence[str]) -> CostGroup:
     return CostGroup(tuple(keys), read_totals(row), row["runs"], row["failed"], began_at)
 
 
-class _GroupQuery:
+class GroupQuery:
     """A union of whole runs, which are quick to add up, and of single calls where those are needed."""
 
     def __init__(self, index: Index, run_filter: RunFilter, by: Sequence[str]) -> None:
@@ -130,7 +106,7 @@ class _GroupQuery:
         self._by = by
         self._has_labels = any(map(is_by_label, by))
         self._parameters: dict[str, object] = {}
-        self._period_starts = {each: self._find_periods(_GROUPINGS[each]) for each in by if is_by_time(each)}
+        self.period_starts = {each: self._find_periods(_GROUPINGS[each]) for each in by if is_by_time(each)}
         for position, each in enumerate(by):
             if is_by_label(each):
                 self._parameters[f"label{position}"] = label_key(each.removeprefix(_LABEL))
@@ -148,17 +124,19 @@ class _GroupQuery:
         order += ["coalesce(usd, 0) DESC", *(f"{key} NULLS FIRST" for key in keys)]
         query = f"""SELECT *, count(*) OVER () AS group_count FROM ({groups}) AS totals {where}
                     ORDER BY {", ".join(order)} LIMIT :limit OFFSET :offset"""
-        page = {"limit": _NO_LIMIT if limit is None else limit, "offset": offset}
+        page = {"limit": NO_LIMIT if limit is None else limit, "offset": offset}
         return self._index.db.execute(query, self._parameters | page).fetchall()
 
+    def rows_of_lines(self, where: Condition) -> list[Row]:
+        """A row for each group of these lines, in no order."""
+        query = self._of_lines(LINES_WITH_RUNS, where)
+        return self._index.db.execute(query, self._parameters).fetchall()
+
     def _parts(self) -> Iterator[str]:
-        if is_in_one_group := self._run_is_in_one_group():
+        if is_in_one_group := self.run_is_in_one_group():
             whole_runs = self._filter.on_unmixed_runs()
-            if list(self._by) == ["day"] and len(self._period_starts["day"]) <= _MAX_LISTED:
-                yield from self._of_each_day(whole_runs)
-            else:
-                whole_runs.add(is_in_one_group)
-                yield self._of_runs(whole_runs)
+            whole_runs.add(is_in_one_group)
+            yield self._of_runs(whole_runs)
             others = self._filter.on_lines()
             others.add(f"(runs.is_mixed = 0 AND {is_in_one_group}) IS NOT TRUE")
             yield self._of_lines(LINES_WITH_RUNS, others)
@@ -172,14 +150,14 @@ class _GroupQuery:
             outside.add(f"lines.labels != {NO_LABELS}")
             yield self._of_lines("lines LEFT JOIN runs ON runs.n = lines.top", outside)
 
-    def _run_is_in_one_group(self) -> str:
+    def run_is_in_one_group(self) -> str:
         """The condition under which all calls of a run are. Empty if no grouping is by something of a call's own."""
         terms = []
         if "model" in self._by:
             terms.append("runs.only_model IS NOT NULL")
         if "day" in self._by:
-            starts = self._period_starts["day"]
-            terms.append(f"runs.last_line < {_period_of('runs.start', starts, [*starts[1:], _NO_LIMIT])}")
+            starts = self.period_starts["day"]
+            terms.append(f"runs.last_line < {_period_of('runs.start', starts, [*starts[1:], NO_LIMIT])}")
         return " AND ".join(terms)
 
     def _of_runs(self, where: Condition) -> str:
@@ -193,21 +171,13 @@ class _GroupQuery:
             grouped.insert(0, "runs.labels")
         group_by = f"GROUP BY {', '.join(grouped)}" if grouped else ""
         table = "runs"
-        if not self._run_is_in_one_group():  # which needs columns that no index has
+        if not self.run_is_in_one_group():  # which needs columns that no index has
             table = runs_table(self._index, self._filter, is_grouped_by_labels=self._has_labels)
-        inner = f"""SELECT {", ".join(columns)}, {_RUN_COUNTS}, {summed_totals("runs")}
+        inner = f"""SELECT {", ".join(columns)}, {RUN_COUNTS}, {summed_totals("runs")}
                     FROM {table} WHERE {where.sql} {group_by}"""
         keys = [self._label_or(position, f"sums.key{position}") for position in range(len(self._by))]
         return f"""SELECT {", ".join(keys)}, runs, failed, input, output, cached, usd, saved, gaps, calls
                    FROM ({inner}) AS sums {self._label_joins("sums")} WHERE runs > 0"""
-
-    def _of_each_day(self, where: Condition) -> Iterator[str]:
-        """PostgreSQL cannot tell how few days there are, and would sort all the runs to group them."""
-        self._parameters |= where.parameters
-        for start, end in itertools.pairwise([*self._period_starts["day"], _NO_LIMIT]):
-            is_in_day = f"runs.start >= {start} AND runs.start < {end} AND runs.last_line < {end}"
-            sums = f"SELECT {_RUN_COUNTS}, {summed_totals('runs')} FROM runs WHERE {where.sql} AND {is_in_day}"
-            yield f"SELECT CAST({start} AS BIGINT) AS key0, sums.* FROM ({sums}) AS sums WHERE runs > 0"
 
     def _of_lines(self, tables: str, where: Condition) -> str:
         self._parameters |= where.parameters
@@ -221,7 +191,7 @@ class _GroupQuery:
                    FROM {tables} {self._label_joins("lines")} WHERE {where.sql} GROUP BY {numbers}"""
 
     def _is_one_period(self, by: str) -> bool:
-        return is_by_time(by) and len(self._period_starts[by]) == 1
+        return is_by_time(by) and len(self.period_starts[by]) == 1
 
     def _label_or(self, position: int, expression: str) -> str:
         if is_by_label(self._by[position]):
@@ -248,7 +218,7 @@ class _GroupQuery:
     def _key_from(self, by: str, column: str) -> str:
         if not is_by_time(by):
             return column
-        return _period_of(column, self._period_starts[by], self._period_starts[by])
+        return _period_of(column, self.period_starts[by], self.period_starts[by])
 
     def _find_periods(self, grouping: _Grouping) -> list[int]:
         """The starts of the periods that may have something in them, oldest first. SQLite knows no time zones."""
@@ -259,7 +229,7 @@ class _GroupQuery:
                    ) AS latest"""
         oldest = self._index.earliest_start(self._filter)
         starts: list[int] = []
-        before = _NO_LIMIT
+        before = NO_LIMIT
         while before > oldest:
             time = self._index.db.execute(query, {"before": before}).fetchone()["time"]
             if time is None:

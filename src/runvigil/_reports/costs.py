@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from runvigil._index import cost_queries, groups
+from runvigil._index import cost_queries, groups, quick_groups
 from runvigil._index.errors import NotFoundError
 from runvigil._index.filters import RunFilter
 from runvigil._index.store import Index
@@ -21,6 +21,7 @@ class CostReport:
     stored: Totals  # of the stored responses among all those calls
     incomplete: dict[IncompleteReason, Counter[str]]  # for each reason, how many lines of each model have it
     lost_until: int | None  # if the period reaches back past what is kept: up to when calls may be missing
+    groups: quick_groups.AllGroups | None = None  # where they came with the totals
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,11 +48,20 @@ def for_bill(run_filter: RunFilter) -> RunFilter:
     return replace(run_filter, with_expired=True)
 
 
-def cost_report(index: Index, run_filter: RunFilter) -> CostReport:
-    """The totals. Raises NotFoundError if the filter names a session that no run has."""
+def cost_report(index: Index, run_filter: RunFilter, by: Sequence[str] = ()) -> CostReport:
+    """The totals. `by` says which groups will be asked for next.
+
+    Raises:
+        NotFoundError: The filter names a session that no run has.
+    """
     run_filter = for_bill(run_filter)
     session = run_filter.session
-    run_count, totals = cost_queries.count_and_totals(index, run_filter)
+    all_groups = quick_groups.all_groups(index, run_filter, by)
+    if all_groups is None:
+        run_count, totals = cost_queries.count_and_totals(index, run_filter)
+    else:
+        run_count = all_groups.run_count
+        totals = all_groups.totals
     if run_count == 0 and session is not None and not index.has_session(session):
         raise NotFoundError(f'no run has the session "{session[:256]}"; `runvigil costs --by session` lists them')
     incomplete = cost_queries.count_incomplete_lines(index, run_filter)
@@ -67,6 +77,7 @@ def cost_report(index: Index, run_filter: RunFilter) -> CostReport:
         stored=cost_queries.totals_of_stored(index, run_filter),
         incomplete={reason: incomplete[reason] for reason in in_order(incomplete)},
         lost_until=lost_until,
+        groups=all_groups,
     )
 
 
@@ -75,7 +86,12 @@ def grouped_costs(
 ) -> GroupedCosts:
     """One page of groups, and what the others add up to. Groups by label also have the labelled calls outside runs."""
     run_filter = for_bill(run_filter)
-    page = groups.page_of_groups(index, run_filter, by, limit, offset)
+    page = None
+    if report.groups is not None and list(by) == [report.groups.by]:
+        page = report.groups.page(limit, offset)
+    elif list(by) == ["session"]:
+        page = quick_groups.page_of_sessions(index, run_filter, limit, offset)
+    page = page or groups.page_of_groups(index, run_filter, by, limit, offset)
     all_groups = [report.totals]
     if report.outside_runs.calls and any(map(groups.is_by_label, by)):
         all_groups.append(cost_queries.totals_outside_runs(index, run_filter, only_labelled=True))

@@ -93,7 +93,7 @@ def costs_document(
     index: Index, run_filter: RunFilter, by: Sequence[str], limit: int | None, offset: int = 0
 ) -> documents.CostsDocument:
     """`costs --json`. The totals cover every chosen run, however few are listed."""
-    report = cost_report(index, run_filter)
+    report = cost_report(index, run_filter, by)
     outside_runs = _totals(report.outside_runs) if report.outside_runs.calls else None
     stored = _totals(report.stored) if report.stored.calls else None
     document: documents.CostsDocument = {

@@ -40,15 +40,17 @@ def command(request: ReportRequest, of_session: str | None, groupings: tuple[str
             console.print_json(document)
             console.note_if_cut(len(document["runs"]), document["runCount"], "runs")
             return
-        report = cost_report(index, run_filter)
+        if not by and run_filter.session is None:
+            by = ("model",)
+        report = cost_report(index, run_filter, by)
         if not report.run_count and not report.outside_runs.calls:
             console.print_paragraph(request.explain_no_runs(index, for_bill(run_filter)))
             if report.lost_until is not None:
                 console.print_paragraph(str(EXPLANATIONS["expired"]))
-        elif not by and run_filter.session is not None:
+        elif not by:
             runs = itemized_runs(index, run_filter, limit)
             console.print_lines(render_itemized(report, runs))
             console.note_if_cut(len(runs), report.run_count, "runs")
         else:
-            grouped = grouped_costs(index, run_filter, report, by or ["model"], limit)
+            grouped = grouped_costs(index, run_filter, report, by, limit)
             console.print_lines(render_grouped(report, grouped))

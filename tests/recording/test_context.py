@@ -6,6 +6,7 @@ import gc
 import inspect
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
 
 import pytest
 from opentelemetry import context, trace
@@ -262,6 +263,9 @@ def alone():
     use_provider(earlier)
 
 
+@pytest.mark.skipif(
+    version("opentelemetry-sdk").startswith("1.40."), reason="this SDK counts every span, and so starts each itself"
+)
 def test_a_call_is_started_as_the_sdk_would_have_started_it(alone):
     tracer = _sdk.OwnTracer(alone, "app", runvigil.RunProcessor)
     state = trace.TraceState([("vendor", "x")])

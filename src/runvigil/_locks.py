@@ -35,7 +35,8 @@ class HostSafeLock:
         """
         lock = self._lock
         try:
-            lock.acquire(True, MAX_WAIT)
+            if not lock.acquire(False):  # which is much quicker without a timeout
+                lock.acquire(True, MAX_WAIT)
             return function(*arguments)
         finally:
             try:  # noqa: SIM105 - `suppress` is Python code, which an interrupt could cut short
@@ -49,7 +50,7 @@ class HostSafeLock:
         if lock._is_owned():
             return False
         try:
-            if not lock.acquire(True, timeout):
+            if not lock.acquire(False) and not lock.acquire(True, timeout):
                 return False
             function()
             return True

@@ -5,6 +5,7 @@ from opentelemetry import trace
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 from opentelemetry.trace import Link, NonRecordingSpan, SpanContext, SpanKind, StatusCode, TraceFlags, TraceState
 
 import runvigil
@@ -86,6 +87,19 @@ def test_values_of_any_type_and_size_are_sent_as_the_stock_encoder_would_send_th
         span.end()
     sent = ExportTraceServiceRequest.FromString(wire.encode_request(queued(traced.spans)))
     assert by_span(sent) == by_span(encode_spans(traced.spans))
+
+
+def test_an_integer_past_64_bits_is_sent_as_text_at_any_depth(traced):
+    traced.tracer.start_span("span").end()
+    [span] = traced.spans
+    record = ended_record(span)
+    record.attributes = {"large": 2**63, "list": [2**64 - 1, 2**63 - 1, None]}
+    packed = pack(resource_and_scope(span.resource, span.instrumentation_scope), record)
+    [(*_, sent)] = by_span(ExportTraceServiceRequest.FromString(wire.encode_request([packed])))
+    large, listed = (attribute.value for attribute in sent.attributes)
+    assert large == AnyValue(string_value=str(2**63))
+    expected = [AnyValue(string_value=str(2**64 - 1)), AnyValue(int_value=2**63 - 1), AnyValue()]
+    assert list(listed.array_value.values) == expected
 
 
 def test_a_stock_exporter_gets_the_ready_request_and_is_not_patched(traced, backend):

@@ -1,5 +1,6 @@
 """The price of an ended span. Pricing can be slow and can log, so an adapter does it before it calls the aggregator."""
 
+import functools
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -12,6 +13,8 @@ from runvigil._model.parsed import ParsedModelCall, ParsedSpan, ParsedToolCall
 from runvigil._pricing.charges import EXACT
 from runvigil._pricing.cost import UNPRICED, Cost, price_with, provider_by_address
 from runvigil._pricing.usage import Usage
+
+_MINUTE_NS = 60 * 10**9
 
 
 def price_span(span: SpanState, parsed: ParsedSpan, end: int, settings: Settings) -> Cost:
@@ -26,20 +29,26 @@ def price_span(span: SpanState, parsed: ParsedSpan, end: int, settings: Settings
         return UNPRICED
     else:
         model = parsed.model or span.run.last_model
-    at = datetime.fromtimestamp(end / 1e9, UTC)
+    at = _start_of_minute(end // _MINUTE_NS)
     return price_with(settings, parsed.usage, model, parsed.provider, None, at, parsed.request_model)
 
 
 def price_model_call(call: ParsedModelCall, end: int, settings: Settings) -> Cost:
     if call.usage is None:
         return UNPRICED
-    at = datetime.fromtimestamp(end / 1e9, UTC)
+    at = _start_of_minute(end // _MINUTE_NS)
     if call.responses:
         return _price_each_response(call, at, settings)
     cost = _price_response(call, call.name, call.usage, at, settings)
     if cost.cacheable and call.cache_reported and not call.usage.cache_read_tokens:
         call.step.cache_saving = _saving_if_cached(call, call.usage, at, settings)
     return cost
+
+
+@functools.lru_cache(maxsize=8)
+def _start_of_minute(minutes_since_epoch: int) -> datetime:
+    """Rates are looked up by the minute."""
+    return datetime.fromtimestamp(minutes_since_epoch * 60, UTC)
 
 
 def _price_response(call: ParsedModelCall, model: str, usage: Usage, at: datetime, settings: Settings) -> Cost:

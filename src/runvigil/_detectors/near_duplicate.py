@@ -18,18 +18,16 @@ class NearDuplicate(Detector):
     text = 'It called "{name}" again with nearly the same arguments.'
     severity = "note"
 
-    _latest: tuple[tuple[str, str], ...] = ()  # tools and their arguments
+    _latest: tuple[tuple[str, str, set[str]], ...] = ()  # tools, their arguments, and the words in those
 
     def tool_call(self, step: ToolStep) -> Severity | None:
         arguments = step.arguments.text
         if arguments is None or len(arguments) > _MAX_CHARS or arguments.count(" ") < _MIN_WORDS - 1:
             return None
-        earlier = [text for name, text in self._latest if name == step.name]
-        self._latest = (*self._latest, (step.name, arguments))[-_MAX_REMEMBERED:]
-        if not earlier or arguments in earlier:
-            return None
         words = _words(arguments)
-        if any(_are_alike(words, _words(text)) for text in earlier):
+        earlier = {text: its_words for name, text, its_words in self._latest if name == step.name}
+        self._latest = (*self._latest, (step.name, arguments, words))[-_MAX_REMEMBERED:]
+        if arguments not in earlier and any(_are_alike(words, its_words) for its_words in earlier.values()):
             return "note"
         return None
 

@@ -129,22 +129,22 @@ class Drain:
 
     def _send_batch(self, batch: Batch) -> None:
         spans = self._load(batch)
-        delivered: set[bytes] = set()
+        delivered: set[int] = set()  # by identity, which saves hashing every byte
         try:
             for request in _requests_of(spans, self._history.max_request_spans):
                 self._send_or_halve(request, batch, delivered)
         finally:
             if delivered or not spans:
-                self._keep(batch, [span for span in spans if span not in delivered])
+                self._keep(batch, [span for span in spans if id(span) not in delivered])
 
-    def _send_or_halve(self, request: list[bytes], batch: Batch, delivered: set[bytes]) -> None:
+    def _send_or_halve(self, request: list[bytes], batch: Batch, delivered: set[int]) -> None:
         accepted_before = self._accepted
         parts = [request]
         while parts:
             part = parts.pop()
             verdict = self._send(part)
             if verdict.received:
-                delivered.update(part)
+                delivered.update(map(id, part))
                 continue
             if self._control_accepted is None:
                 self._control_accepted = self._send_control()

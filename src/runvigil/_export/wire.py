@@ -7,7 +7,8 @@ encoder's. The field numbers are those of `trace.proto`, `logs.proto` and `commo
 
 import functools
 import struct
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -21,7 +22,6 @@ _LOCAL_FLAGS = 0x100
 _REMOTE_FLAGS = 0x300
 
 _MAX_REMEMBERED = 8192
-_INT64_MASK = 2**64 - 1
 
 # Protobuf's wire types.
 _VARINT = 0
@@ -30,14 +30,21 @@ _BYTES = 2
 _FIXED32 = 5
 
 
-@functools.lru_cache(maxsize=1024)
-def _varint(number: int) -> bytes:
-    groups = bytearray()
-    while number > 0x7F:
-        groups.append(number & 0x7F | 0x80)
-        number >>= 7
-    groups.append(number)
-    return bytes(groups)
+class _Varints(dict[int, bytes]):
+    """Whole numbers in protobuf's form: seven bits a byte, the lowest first, with the top bit set if more follow."""
+
+    def __missing__(self, number: int) -> bytes:
+        if not -(2**63) <= number < 2**63:
+            raise OverflowError("an integer does not fit in 64 bits")
+        bits = number % 2**64  # a negative number is written in two's complement
+        encoded = _CONTINUED[bits & 0x7F] + self[bits >> 7]
+        if bits < _MAX_REMEMBERED:
+            self[number] = encoded
+        return encoded
+
+
+_CONTINUED = [bytes([0x80 | bits]) for bits in range(0x80)]
+_varint = _Varints({number: bytes([number]) for number in range(0x80)}).__getitem__
 
 
 def _tag(field: int, wire_type: int) -> bytes:
@@ -71,23 +78,10 @@ def _count(field: int, number: int) -> bytes:
     return _tag(field, _VARINT) + _varint(number) if number else b""
 
 
-# The fields of an `AnyValue`.
-_STRING = 1
-_BOOL = 2
-_INT = 3
-_DOUBLE = 4
-_ARRAY = 5
-_MAPPING = 6
-_BINARY = 7
-_NUMBER_TAGS = {_BOOL: _tag(_BOOL, _VARINT), _INT: _tag(_INT, _VARINT), _DOUBLE: _tag(_DOUBLE, _FIXED64)}
-_SMALL_VARINTS = [bytes([number]) for number in range(128)]
-_pack_double = struct.Struct("<d").pack
-
-
-class _Attributes(dict[tuple[str, int, int], bytes]):
+class _Attributes(dict[tuple[str, type, int], bytes]):
     """Encodes the attributes of one kind of message, where they have the number `field`.
 
-    It remembers what comes before a value: by the attribute's key, the value's field and the value's size.
+    It remembers what comes before a value: by the attribute's key, the value's type and the value's size.
     """
 
     def __init__(self, field: int) -> None:
@@ -96,19 +90,16 @@ class _Attributes(dict[tuple[str, int, int], bytes]):
     def encode(self, attributes: Mapping[str, Any]) -> bytes:
         parts = []
         for key, value in attributes.items():
-            if type(value) is str:
-                kind = _STRING
-                content = value.encode()
-            elif type(value) is int and 0 <= value < 128:
-                kind = _INT
-                content = _SMALL_VARINTS[value]
-            else:
-                kind, content = _content_of(value)
+            kind = type(value)
+            try:
+                content = _ENCODERS[kind](value)
+            except (KeyError, OverflowError):
+                kind, content = _as_text(value)
             parts.append(self[key, kind, len(content)])
             parts.append(content)
         return b"".join(parts)
 
-    def __missing__(self, shape: tuple[str, int, int]) -> bytes:
+    def __missing__(self, shape: tuple[str, type, int]) -> bytes:
         if len(self) > _MAX_REMEMBERED:
             self.clear()
         key, kind, size = shape
@@ -124,59 +115,76 @@ _of_link = _Attributes(4)
 _of_span = _Attributes(9)
 
 
-def _content_of(value: object) -> tuple[int, bytes]:
-    """Which field of an `AnyValue` holds `value`, and its bytes there. The field is 0 for None."""
-    if type(value) is str:
-        return _STRING, value.encode()
-    if type(value) is int and -(2**63) <= value < 2**63:
-        return _INT, _varint(value & _INT64_MASK)
-    if type(value) is float:
-        return _DOUBLE, _pack_double(value)
-    if type(value) is bool:
-        return _BOOL, _SMALL_VARINTS[value]
-    if isinstance(value, list):
-        return _ARRAY, b"".join(map(_array_item, value))
-    if isinstance(value, dict):
-        return _MAPPING, _of_mapping.encode(value)
-    if type(value) is bytes:
-        return _BINARY, value
-    if value is None:
-        return 0, b""
-    return _STRING, str(value).encode()
+def _array(values: list[object]) -> bytes:
+    return b"".join([_field(1, _any_value(value)) for value in values])
 
 
-def _value_prefix(kind: int, size: int) -> bytes:
-    if not kind:
-        return b""
-    return _NUMBER_TAGS.get(kind) or _prefixes[kind, size]
+def _any_value(value: object) -> bytes:
+    kind = type(value)
+    try:
+        content = _ENCODERS[kind](value)
+    except (KeyError, OverflowError):
+        kind, content = _as_text(value)
+    return _value_prefix(kind, len(content)) + content
 
 
-def _array_item(value: object) -> bytes:
-    kind, content = _content_of(value)
-    return _field(1, _value_prefix(kind, len(content)) + content)
+def _as_text(value: object) -> tuple[type, bytes]:
+    """For a value that OTLP has no type for."""
+    return str, str(value).encode()
+
+
+def _value_prefix(kind: type, size: int) -> bytes:
+    if kind in _SIZED_FIELDS:
+        return _prefixes[_SIZED_FIELDS[kind], size]
+    return _NUMBER_TAGS.get(kind, b"")
+
+
+# For each type: the bytes of a value, and the field of an `AnyValue` that holds them. None is an empty `AnyValue`.
+_ENCODERS: dict[type, Callable[[Any], bytes]] = {
+    str: str.encode,
+    bool: _varint,
+    int: _varint,
+    float: struct.Struct("<d").pack,
+    list: _array,
+    dict: _of_mapping.encode,
+    bytes: bytes,
+    type(None): lambda _: b"",
+}
+_SIZED_FIELDS: dict[type, int] = {str: 1, list: 5, dict: 6, bytes: 7}
+_NUMBER_TAGS: dict[type, bytes] = {bool: _tag(2, _VARINT), int: _tag(3, _VARINT), float: _tag(4, _FIXED64)}
 
 
 def encode_request(spans: Sequence[bytes]) -> bytes:
     """The `ExportTraceServiceRequest` for these encoded `QueuedSpan`s."""
     if not spans:
         return _field(1, b"")  # MLflow refuses a request with no resource, and some proxies an empty body
-    groups: dict[tuple[bytes, str], list[bytes]] = {}
+    groups: defaultdict[tuple[bytes, str], list[bytes]] = defaultdict(list)
     for queued in map(decode_queued_span, spans):
-        group = groups.setdefault((queued.source, queued.span.scope), [])
-        group.append(_field(2, _span(queued.span)))
-    return b"".join(_resource_spans(source, scope, group) for (source, scope), group in groups.items())
+        encoded = _span(queued.span)
+        groups[queued.source, queued.span.scope] += _prefixes[2, len(encoded)], encoded
+    parts = []
+    for (source, scope), group in groups.items():
+        parts += _resource_spans(source, scope, group)
+    return b"".join(parts)
 
 
-def _resource_spans(encoded_source: bytes, scope_name: str, spans: list[bytes]) -> bytes:
-    """A resource with one scope."""
+def _resource_spans(encoded_source: bytes, scope_name: str, spans: list[bytes]) -> list[bytes]:
+    """A resource with one scope. It stays in parts, since each joining would copy all the spans."""
     source = msgspec.msgpack.decode(encoded_source, type=ResourceAndScope)
     resource = _of_resource.encode(source.resource)
     scope = _text(1, scope_name) + _text(2, source.scope_version) + _of_scope.encode(source.scope_attributes or {})
-    scope_spans = b"".join([_field(1, scope), *spans, _text(3, source.scope_schema)])
-    return _field(1, _field(1, resource) + _field(2, scope_spans) + _text(3, source.resource_schema))
+    scope_spans = _field_in_parts(2, [_field(1, scope), *spans, _text(3, source.scope_schema)])
+    return _field_in_parts(1, [_field(1, resource), *scope_spans, _text(3, source.resource_schema)])
 
 
-# The fields of a span that always have the same size: kind, start, end and flags.
+def _field_in_parts(field: int, parts: list[bytes]) -> list[bytes]:
+    return [_prefixes[field, sum(map(len, parts))], *parts]
+
+
+# The fields of a span that always have the same size: its ids, and its kind, start, end and flags.
+_pack_ids = struct.Struct("2s16s2s8s").pack
+_TRACE_ID = _prefixes[1, 16]
+_SPAN_ID = _prefixes[2, 8]
 _pack_fixed_fields = struct.Struct("<cBcQcQ2sI").pack
 _KIND = _tag(6, _VARINT)
 _START = _tag(7, _FIXED64)
@@ -191,17 +199,14 @@ def _span(span: SpanRecord) -> bytes:
     flags = _REMOTE_FLAGS if span.remote_parent else _LOCAL_FLAGS
     kind = span.kind + 1  # OTLP's 0 is "unspecified"
     parts = [
-        _field(1, bytes.fromhex(span.trace_id)),
-        _field(2, bytes.fromhex(span.span_id)),
+        _pack_ids(_TRACE_ID, bytes.fromhex(span.trace_id), _SPAN_ID, bytes.fromhex(span.span_id)),
         _field(4, bytes.fromhex(span.parent_id or "")),
         _field(5, span.name.encode()),
         _pack_fixed_fields(_KIND, kind, _START, span.start, _END, span.end, _FLAGS, flags),
         _of_span.encode(span.attributes),
     ]
     for event in span.events:
-        name = event.name.encode()
-        time = _pack_time(_TIME, event.time)
-        encoded = time + _prefixes[2, len(name)] + name + _of_event.encode(event.attributes)
+        encoded = _pack_time(_TIME, event.time) + _event_name(event.name) + _of_event.encode(event.attributes)
         parts.append(_prefixes[11, len(encoded)])
         parts.append(encoded)
     if span.links:
@@ -215,6 +220,11 @@ def _span(span: SpanRecord) -> bytes:
     else:
         parts.append(_UNSET_STATUS)
     return b"".join(parts)
+
+
+@functools.lru_cache(maxsize=256)
+def _event_name(name: str) -> bytes:
+    return _text(2, name)
 
 
 def _link(link: Link) -> bytes:
@@ -234,7 +244,7 @@ def encode_log_request(
     for span, time, attributes in records:
         parts = [
             _pack_time(_TIME, time),
-            _field(5, _text(_STRING, event_name)),  # the body
+            _field(5, _any_value(event_name)),  # the body
             _of_log_record.encode(attributes),
             _field(9, bytes.fromhex(span.trace_id)),
             _field(10, bytes.fromhex(span.span_id)),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.agents import agent, assert_once
+from support.agents import BETWEEN_TURNS, agent, assert_once
 from support.certificates import tls_receiver
 from support.outboxes import Queue, exporter_to
 from support.receiver import Receiver
@@ -12,8 +12,9 @@ INSTALL = "runvigil.install(metrics=False, journal=False)"
 SETUPS = [INSTALL, f"own_provider(runvigil.RunExporter); {INSTALL}"]
 SEND_ONE = "plain_spans(1); assert runvigil.flush()"
 DAEMONIZE = """
-    os.closerange(3, 256)
-    files = [open(f"data-{number}", "w") for number in range(20)]
+    with turns:
+        os.closerange(3, 256)
+        files = [open(f"data-{number}", "w") for number in range(20)]
     for file in files:
         file.write("mine")
 """
@@ -36,7 +37,8 @@ def test_a_file_that_got_our_sockets_number_is_neither_written_to_nor_closed(tmp
     receiver.keep_alive = True
     program = f"{SEND_ONE}; [file.close() for file in files]"
     with receiver as backend:
-        agent(setup, SEND_ONE, DAEMONIZE, program, env=backend.env | {"OTEL_EXPORTER_OTLP_CERTIFICATE": "server.crt"})
+        env = backend.env | {"OTEL_EXPORTER_OTLP_CERTIFICATE": "server.crt"}
+        agent(BETWEEN_TURNS, setup, SEND_ONE, DAEMONIZE, program, env=env)
     assert_once(backend.spans, 2)
     assert_files_are_whole(tmp_path)
 
@@ -52,7 +54,7 @@ def test_nor_is_one_that_got_a_number_of_grpc_s(tmp_path):
     """
     program = f"{SEND_ONE}; [file.close() for file in files]"
     with Receiver("grpc") as backend:
-        agent(INSTALL, SEND_ONE, wait_for_grpc, DAEMONIZE, program, env=backend.env)
+        agent(BETWEEN_TURNS, INSTALL, SEND_ONE, wait_for_grpc, DAEMONIZE, program, env=backend.env)
     assert_once(backend.spans, 2)
     assert_files_are_whole(tmp_path)
 
@@ -61,7 +63,7 @@ def test_nor_is_one_that_got_a_number_of_grpc_s(tmp_path):
 def test_nor_is_it_closed_when_the_provider_shuts_down(tmp_path, setup):
     program = "trace.get_tracer_provider().shutdown(); import gc; gc.collect(); [file.close() for file in files]"
     with Receiver(keep_alive=True) as backend:
-        agent(setup, SEND_ONE, DAEMONIZE, program, env=backend.env)
+        agent(BETWEEN_TURNS, setup, SEND_ONE, DAEMONIZE, program, env=backend.env)
     assert_files_are_whole(tmp_path)
 
 

@@ -4,25 +4,11 @@ import json
 
 import pytest
 
-from support.agents import agent, assert_once, command, finish, start
+from support.agents import BETWEEN_TURNS, agent, assert_once, command, finish, start
 from support.environments import environment
 from support.metered import AGENT, APPLICATIONS_PROVIDER
 
 ONE_RUN = "with runvigil.run('bot') as run: ask(run)"
-# No library is safe from a descriptor that is closed while another thread uses it, so our threads are kept out.
-BETWEEN_TURNS = """
-    import threading
-    from runvigil._threads import BackgroundWorker
-
-    turns = threading.Lock()
-    take_turn = BackgroundWorker._take_turn
-
-    def take_turn_alone(*arguments):
-        with turns:
-            return take_turn(*arguments)
-
-    BackgroundWorker._take_turn = take_turn_alone
-"""
 
 
 def test_a_daemon_that_closes_all_descriptors_gets_none_of_our_bytes_and_loses_no_run(backend, tmp_path):

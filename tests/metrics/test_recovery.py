@@ -218,7 +218,7 @@ def test_threads_that_are_killed_amid_frequent_reports_match_the_bill(backend, s
     """
     execute(program, status=KILLED, **backend.env, OTEL_METRIC_EXPORT_INTERVAL="10")
     command("flush", env=backend.env)
-    bill = json.loads(command("costs", "--json"))
+    bill = json.loads(command("costs", "--json", "--limit=0"))
     assert (backend.points.total("cost.usd"), backend.points.total("runs")) == (
         bill["totals"]["cost"],
         bill["runCount"],

@@ -43,6 +43,20 @@ DIES_MID_RUN = """
         with run.tool_call("search", {"q": "x"}):
             die(int(os.environ.get("HOW", 9)))
 """
+# No library is safe from a descriptor that is closed while another thread uses it, so our threads are kept out.
+BETWEEN_TURNS = """
+    import threading
+    from runvigil._threads import BackgroundWorker
+
+    turns = threading.Lock()
+    take_turn = BackgroundWorker._take_turn
+
+    def take_turn_alone(*arguments):
+        with turns:
+            return take_turn(*arguments)
+
+    BackgroundWorker._take_turn = take_turn_alone
+"""
 
 
 def start(*code, env=None, python=sys.executable, first=""):

@@ -88,6 +88,12 @@ def test_flush_sends_the_metrics_before_it_returns(backend):
     assert (backend.points.total("runs"), backend.points.total("backlog")) == (1, 0)
 
 
+def test_a_flush_whose_spans_leave_quickly_sends_the_metrics_once(backend):
+    long_head_start = "from runvigil._metrics import observer; observer._HEAD_START_SHARE = 100\n"
+    execute(long_head_start, "runvigil.install(); work(); runvigil.flush(); os._exit(0)", **backend.env)
+    assert (backend.requests, backend.points.total("runs"), backend.points.total("backlog")) == (1, 1, 0)
+
+
 @pytest.mark.slow
 def test_the_backlog_shows_while_spans_are_refused(backend):
     backend.statuses["/v1/traces"] = 401

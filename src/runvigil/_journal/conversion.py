@@ -51,7 +51,8 @@ def ended_record(
     """The whole span. `started` and `events` save converting what is at hand already."""
     name, end, status, status_text, links = _sdk.end_of(span)
     if events is None:
-        events = list(map(_event, _sdk.events_of(span)))
+        sdk_events = _sdk.events_of(span)
+        events = list(map(_event, sdk_events)) if sdk_events else []
     record = msgspec.structs.replace(
         started or started_record(span),
         name=str(name),

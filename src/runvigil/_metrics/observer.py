@@ -30,6 +30,7 @@ from runvigil._threads import Signal
 
 _MAX_WAITING_DURATIONS = 500_000
 _SAME_EXIT_SECONDS = 60
+_HEAD_START_SHARE = 0.1  # of a flush's wait. If the spans leave within that time, one export after them is enough
 
 _installed: "RunMetrics | None" = None
 
@@ -186,9 +187,14 @@ class RunMetrics(Observer):
             yield
             return
         backlog_before = self.backlog_bytes()
+        spans_left = Signal()
+        head_start_ends = 0.0 if is_last else time.monotonic() + wait * _HEAD_START_SHARE
+        worker.wait_for(spans_left, head_start_ends)
         exported = worker.thread.request_turn()
         yield
-        if self.backlog_bytes() != backlog_before:
+        may_have_begun = time.monotonic() >= head_start_ends
+        spans_left.send()
+        if may_have_begun and self.backlog_bytes() != backlog_before:
             exported = worker.thread.request_turn()
         exported.wait(deadline - time.monotonic())
         recovered = self._recovery_turn

@@ -4,6 +4,7 @@ import math
 import os
 import re
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
@@ -16,7 +17,7 @@ from runvigil._guard import log, reraise_interrupt, warn_once
 from runvigil._imports import background_imports, import_requests_now
 from runvigil._log_capture import captured_log
 from runvigil._metrics import exporters
-from runvigil._threads import BackgroundWorker
+from runvigil._threads import BackgroundWorker, Signal
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.metrics.export import MetricReader
@@ -77,8 +78,16 @@ class MetricsExportWorker:
         self._source = source
         self._reader: MetricReader | None = None
         self._not_before = 0.0
+        self._head_starts: deque[tuple[Signal, float]] = deque()
+
+    def wait_for(self, signal: Signal, until: float) -> None:
+        """The next turn begins when `signal` comes, or at the monotonic time `until`."""
+        self._head_starts.append((signal, until))
 
     def _take_turn(self, was_requested: bool) -> float:
+        for _ in range(len(self._head_starts)):
+            signal, until = self._head_starts.popleft()
+            signal.wait(until - time.monotonic())
         try:
             backend_may_be_up = not self._source.has_values() or self._export()
             if backend_may_be_up:

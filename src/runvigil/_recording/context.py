@@ -1,8 +1,6 @@
 """What a run and a call have in common: a span that is current for the length of a `with` block."""
 
-import operator
 from abc import abstractmethod
-from collections.abc import Callable
 from types import TracebackType
 from typing import Any, Self
 
@@ -175,8 +173,9 @@ class SpanContextManager:
             self._leaked = True
 
 
-# The innermost block of a context, or None. Every step asks, so this is not a Python function.
-block_in: Callable[[Context], SpanContextManager | None] = operator.methodcaller("get", _BLOCK_KEY)
+def block_in(within: Context) -> SpanContextManager | None:
+    """The innermost block of a context."""
+    return within.get(_BLOCK_KEY)  # type: ignore[return-value]
 
 
 def live_context() -> Context:

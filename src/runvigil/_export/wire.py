@@ -36,7 +36,7 @@ class _Varints(dict[int, bytes]):
     def __missing__(self, number: int) -> bytes:
         if not -(2**63) <= number < 2**63:
             raise OverflowError("an integer does not fit in 64 bits")
-        bits = number % 2**64  # a negative number is written in two's complement
+        bits = number if number >= 0 else number + 2**64  # a negative number is written in two's complement
         encoded = _CONTINUED[bits & 0x7F] + self[bits >> 7]
         if bits < _MAX_REMEMBERED:
             self[number] = encoded
@@ -78,34 +78,40 @@ def _count(field: int, number: int) -> bytes:
     return _tag(field, _VARINT) + _varint(number) if number else b""
 
 
-class _Attributes(dict[tuple[str, type, int], bytes]):
-    """Encodes the attributes of one kind of message, where they have the number `field`.
-
-    It remembers what comes before a value: by the attribute's key, the value's type and the value's size.
-    """
+class _Attributes:
+    """Encodes the attributes of one kind of message, where they have the number `field`."""
 
     def __init__(self, field: int) -> None:
         self._field = field
+        # What comes before a value, by its type, its key and its size. Plain dicts are the quickest to look into.
+        self._headers: dict[type, dict[str, dict[int, bytes]]] = {}
+        self._header_count = 0
 
-    def encode(self, attributes: Mapping[str, Any]) -> bytes:
-        parts = []
+    def encode(self, attributes: Mapping[str, Any], start: bytes = b"") -> bytes:
+        """`start` is put before them."""
+        headers = self._headers
+        parts = [start]
         for key, value in attributes.items():
             kind = type(value)
             try:
-                content = _ENCODERS[kind](value)
+                content = value.encode() if kind is str else _ENCODERS[kind](value)
             except (KeyError, OverflowError):
-                kind, content = _as_text(value)
-            parts.append(self[key, kind, len(content)])
+                kind, content = _content_of(value)
+            try:
+                parts.append(headers[kind][key][len(content)])
+            except KeyError:
+                parts.append(self._new_header(kind, key, len(content)))
             parts.append(content)
         return b"".join(parts)
 
-    def __missing__(self, shape: tuple[str, type, int]) -> bytes:
-        if len(self) > _MAX_REMEMBERED:
-            self.clear()
-        key, kind, size = shape
+    def _new_header(self, kind: type, key: str, size: int) -> bytes:
+        self._header_count += 1
+        if self._header_count % _MAX_REMEMBERED == 0:
+            self._headers.clear()
         in_value = _value_prefix(kind, size)
         in_pair = _text(1, key) + _prefixes[2, len(in_value) + size] + in_value
-        header = self[shape] = _prefixes[self._field, len(in_pair) + size] + in_pair
+        header = _prefixes[self._field, len(in_pair) + size] + in_pair
+        self._headers.setdefault(kind, {}).setdefault(key, {})[size] = header
         return header
 
 
@@ -120,17 +126,16 @@ def _array(values: list[object]) -> bytes:
 
 
 def _any_value(value: object) -> bytes:
-    kind = type(value)
-    try:
-        content = _ENCODERS[kind](value)
-    except (KeyError, OverflowError):
-        kind, content = _as_text(value)
+    kind, content = _content_of(value)
     return _value_prefix(kind, len(content)) + content
 
 
-def _as_text(value: object) -> tuple[type, bytes]:
-    """For a value that OTLP has no type for."""
-    return str, str(value).encode()
+def _content_of(value: object) -> tuple[type, bytes]:
+    """The type that a value is written as, and its bytes. One that OTLP has no type for is written as text."""
+    try:
+        return type(value), _ENCODERS[type(value)](value)
+    except (KeyError, OverflowError):
+        return str, str(value).encode()
 
 
 def _value_prefix(kind: type, size: int) -> bytes:
@@ -206,7 +211,7 @@ def _span(span: SpanRecord) -> bytes:
         _of_span.encode(span.attributes),
     ]
     for event in span.events:
-        encoded = _pack_time(_TIME, event.time) + _event_name(event.name) + _of_event.encode(event.attributes)
+        encoded = _of_event.encode(event.attributes, _pack_time(_TIME, event.time) + _event_name(event.name))
         parts.append(_prefixes[11, len(encoded)])
         parts.append(encoded)
     if span.links:

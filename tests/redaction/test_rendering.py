@@ -224,3 +224,30 @@ def test_numpy_scalars_are_plain_data_and_arrays_are_not():
     python = environment("numpy", ["numpy>=2"])
     printed = subprocess.run([python, "-c", WITH_NUMPY], capture_output=True, text=True, check=True).stdout
     assert printed == '[0.5, 0.1, 3, true, "a", "2026-01-02", "<ndarray>"]\n'
+
+
+def test_a_list_of_messages_gives_the_same_text_as_a_tuple_of_them_wherever_it_is_cut():
+    """Only the list can take the quick way."""
+    rng = random.Random(18)
+    values = ["user", 'a "quoted" é', "word " * 9, 7, 2.5, None, ["a"]]
+    for _ in range(2000):
+        messages = [
+            {key: rng.choice(values) for key in ("role", "content")[: rng.randrange(3)]}
+            for _ in range(rng.randrange(4))
+        ]
+        room = rng.randrange(2, 120)
+        assert render(messages, room) == render(tuple(messages), room)
+
+
+@pytest.mark.parametrize("content", ["none", "preview", "full"])
+def test_an_events_dict_gives_the_same_fields_as_an_ordered_dict(content):
+    """Only the plain dict can take the quick way."""
+    rng = random.Random(18)
+    keys = ["step", "note", "seq", "", "password", "key", "k" * 300, 7, "a\x00"]
+    values = [3, 2**63, True, 0.5, float("nan"), None, "plain", "word " * 50, "token=hunter2hunter2", "\ud800", [1]]
+    settings = Settings(content=content)
+    for _ in range(2000):
+        data = {rng.choice(keys): rng.choice(values) for _ in range(rng.randrange(3))}
+        fields = event_fields(data, settings)
+        assert fields == event_fields(OrderedDict(data), settings)
+        assert fields is not data

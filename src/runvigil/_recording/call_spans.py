@@ -22,6 +22,7 @@ from runvigil._pricing.usage import Usage, sum_usage
 from runvigil._processor.tracker import tracker
 from runvigil._recording.failures import outcome_of
 from runvigil._recording.span_handle import SpanHandle
+from runvigil._redaction.names import safe_id
 from runvigil._redaction.values import LOOK_AHEAD, VALUE_BYTES, redact_name, safe_name
 
 _NO_RESULT = object()
@@ -167,7 +168,7 @@ class ModelSpan(CallSpan):
             parsed.name = safe_name(response.model)
             attributes[names.RESPONSE_MODEL] = parsed.name
         if response.response_id:
-            parsed.response_id = safe_name(response.response_id)
+            parsed.response_id = safe_id(response.response_id)
             attributes[names.RESPONSE_ID] = parsed.response_id
         if response.finish_reason and (reason := _plain_word(response.finish_reason)):
             self._finish_reason = reason

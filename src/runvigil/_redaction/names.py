@@ -37,6 +37,11 @@ def safe_name(value: object) -> str:
     return key_name(value)
 
 
+def safe_id(text: str) -> str:
+    """As `safe_name`, for an id that comes only once. It is not remembered, and so pushes out no name that is."""
+    return _cleaned(render(text, _MAX_READ_CHARS))
+
+
 def key_name(key: object) -> str:
     """Like `safe_name`, for the key of a dict. None of its code is run."""
     return _safe_text(render(key, _MAX_READ_CHARS))
@@ -54,10 +59,12 @@ def masked_name(name: str, mask: Callable[[str], str]) -> str:
     return f"{masked[: MAX_NAME_CHARS - _DIGEST_CHARS - 1]}#{digest}"
 
 
-@functools.lru_cache(maxsize=1024)
-def _safe_text(name: str) -> str:
+def _cleaned(name: str) -> str:
     if not name.isprintable():
         name = encodable(name)
     if mask_credentials(name) == name:
         return name[:MAX_NAME_CHARS]
     return masked_name(name, mask_credentials)
+
+
+_safe_text = functools.lru_cache(maxsize=1024)(_cleaned)

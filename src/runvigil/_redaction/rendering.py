@@ -34,6 +34,8 @@ def render(value: object, room: int) -> str:
         return value[: room + 1]
     if type(value) is dict and (text := _flat_object(value, room)):
         return text
+    if type(value) is list and (text := _flat_objects(value, room)):
+        return text
     writer = _Writer(room, [])
     try:
         writer.write_unquoted(value)
@@ -155,6 +157,20 @@ def _flat_object(value: dict[object, object], room: int) -> str | None:
             return None
     text = "{" + ", ".join(pairs) + "}"
     return text if len(text) <= room else None
+
+
+def _flat_objects(values: list[object], room: int) -> str | None:
+    """The quick way for a few such dicts, as a short conversation is. None for any other list."""
+    if len(values) > _MAX_FLAT_ENTRIES:
+        return None
+    texts = []
+    for value in values.copy():
+        room -= 2  # for the brackets, and then for each separator
+        if type(value) is not dict or not (text := _flat_object(value, room)):
+            return None
+        texts.append(text)
+        room -= len(text)
+    return "[" + ", ".join(texts) + "]"
 
 
 def _scalar_text(plain: Plain, room: int, quote: bool) -> str:

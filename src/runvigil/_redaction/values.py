@@ -138,6 +138,8 @@ def event_fields(data: object, settings: Settings, handed: HandedContent | None 
         return {}
     pairs: Iterable[tuple[Any, Any]]
     if type(data) is dict:
+        if settings.mask is None and settings.content != "none" and (plain := _plain_fields(data)):
+            return plain
         pairs = data.items()
         count = len(data)
     else:
@@ -163,6 +165,27 @@ def event_fields(data: object, settings: Settings, handed: HandedContent | None 
                     text = MASK
                 fields[name] = text
     return fields
+
+
+def _plain_fields(data: dict[Any, Any]) -> dict[str, Value] | None:
+    """The quick way for numbers and short texts, with nothing to mask, cut or rename. None for other data."""
+    if len(data) > MAX_EVENT_FIELDS:
+        return None
+    fields = data.copy()
+    for key, value in fields.items():
+        if type(key) is not str or len(key) > MAX_NAME_CHARS or not _is_plain_name(key):
+            return None
+        if type(value) is str:
+            if len(value) > PREVIEW_CHARS or not _is_harmless(value):
+                return None
+        elif not _is_attribute_number(value):
+            return None
+    return fields
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_plain_name(key: str) -> bool:
+    return _field_name(key) == (key, False)
 
 
 def _entries_of(data: object) -> tuple[Iterable[tuple[object, object]], int]:

@@ -4,12 +4,15 @@ import asyncio
 import contextvars
 import gc
 import inspect
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 
 import pytest
 from opentelemetry import context, trace
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import Span, SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -329,3 +332,34 @@ def test_a_call_whose_span_the_application_has_ended_counts_once(alone):
         with run.tool_call("search"):
             trace.get_current_span().end()
     assert root.attributes["runvigil.tool_calls"] == 1
+
+
+def test_the_events_and_links_of_one_call_are_its_own(alone):
+    elsewhere = trace.SpanContext(5, 6, is_remote=True)
+    with runvigil.run("bot") as run:
+        with run.tool_call("first"):
+            first = trace.get_current_span()
+            first.add_event("retry")
+            first.add_link(elsewhere)
+        with run.tool_call("second"):
+            second = trace.get_current_span()
+    assert [event.name for event in first.events] == ["retry"]
+    assert [link.context for link in first.links] == [elsewhere]
+    assert (second.events, second.links, second.dropped_events) == ((), (), 0)
+    assert json.loads(second.to_json())["events"] == []
+
+
+def test_a_run_ends_through_the_sdk_if_that_counts_its_spans(monkeypatch):
+    monkeypatch.setenv("OTEL_PYTHON_SDK_INTERNAL_METRICS_ENABLED", "true")
+    reader = InMemoryMetricReader()
+    provider = TracerProvider(meter_provider=MeterProvider([reader], shutdown_on_exit=False), shutdown_on_exit=False)
+    provider.add_span_processor(runvigil.RunProcessor())
+    earlier = use_provider(provider)
+    try:
+        with runvigil.run("bot") as run:
+            ask(run)
+    finally:
+        use_provider(earlier)
+    metrics = reader.get_metrics_data().resource_metrics[0].scope_metrics[0].metrics
+    counts = {metric.name: sum(point.value for point in metric.data.data_points) for metric in metrics}
+    assert counts == {"otel.sdk.span.started": 2, "otel.sdk.span.live": 0}

@@ -25,35 +25,21 @@ _NONE: Mapping[str, Any] = MappingProxyType({})
 class LiveSpan(weakref.ref[ReadableSpan], SpanState):
     """Calling it gives the SDK's span, or None. The reference is weak, so a span that never ends leaks nothing."""
 
-    # Every step reads these, and a slot is the quickest place to read from. `SpanTracker.register` fills them.
-    __slots__ = ("ended", "id", "is_tracked", "key", "name", "parent", "processor", "role", "run", "scope")
+    # A slot is the quickest place to read from and to write to, so each field that a call writes has one.
+    __slots__ = (
+        *("key", "scope", "start", "sampled", "defaults", "parent", "is_local_root", "ended_call_above", "ended"),
+        *("is_tracked", "id", "tracked_parent_id", "role", "name", "run", "end", "call", "processor", "parsed"),
+        *("start_record", "max_length", "is_being_counted", "is_in_outbox", "is_in_metrics", "was_reported"),
+        *("redacted_name", "redacted_attributes", "copies", "labels", "local_root", "unrecorded", "is_late_call"),
+    )
 
-    processor: "SpanOwner"
-    parsed: ParsedSpan | None = None  # our own spans say what they are; a dialect parses the others when they end
     is_annotated = True  # False where the provider has no `RunProcessor`, so the span gets none of our attributes
     exception_id_at_start = 0  # for a third-party run: the id of the exception being handled as it started, or of None
-    start_record: SpanRecord | None = None  # the journal's, made outside the lock
-    max_length: int | None = None  # the SDK's limit on its attributes' values, once it is about to be tracked
-    is_late_call = False  # it is known to be a call only now, as it ends
-    is_being_counted = False
-    is_in_outbox = False  # so that an end which is retried after an interrupt is exported once
-    is_in_metrics = False  # they have counted it
-    was_reported = False  # the journal and the observers have been told of its end
-    # What we wrote on one of our own spans. Anything else that is found there has yet to be redacted.
-    redacted_name = ""
-    redacted_attributes: dict[str, Any] | None = None
-    copies: Mapping[str, Any] = _NONE  # the attributes that are there for other viewers, and stay out of the history
 
-    # What `labels.py` notes as it starts, and the labels that it has once it is tracked.
+    # What `labels.py` notes as it starts.
     label_block: object = None
     given_labels: Mapping[str, object] = _NONE
     baggage_labels: Mapping[str, object] = _NONE
-    labels: Mapping[str, str] = _NONE
-
-    # For a span in another process to find its run here: the outermost open span above, and on that one, the spans
-    # beneath it that the journal has not yet been told of.
-    local_root: "LiveSpan | None" = None
-    unrecorded: "deque[LiveSpan] | None" = None
 
     # For the shared budgets: what a model call holds of them while it is open, and what it was charged.
     reservation: object = None
@@ -63,6 +49,44 @@ class LiveSpan(weakref.ref[ReadableSpan], SpanState):
     open_requests: dict[object, Callable[[], None]] | None = None  # the meter's, beneath it, and what ends each
     refusal: str | None = None  # why the meter refused a request beneath it
     refusals = 0  # how many requests were refused because of this run's budget
+
+    def set_up(self, processor: "SpanOwner") -> None:
+        """Fill the slots. It is no `__init__`, which takes longer to call."""
+        self.processor = processor
+        self.defaults = processor.settings
+        self.parent = self.ended_call_above = self.tracked_parent_id = self.call = None
+        self.is_local_root = self.is_tracked = self.ended = False
+        self.id = self.name = ""
+        self.role = "step"
+        self.end = 0
+
+        self.parsed: ParsedSpan | None = None  # our own spans say what they are; a dialect parses the others
+        self.labels: Mapping[str, str] = _NONE  # once it is tracked
+        self.start_record: SpanRecord | None = None  # the journal's, made outside the lock
+        self.max_length: int | None = None  # the SDK's limit on its attributes' values, once it is about to be tracked
+        self.is_late_call = False  # it is known to be a call only now, as it ends
+        self.is_being_counted = False
+        self.is_in_outbox = False  # so that an end which is retried after an interrupt is exported once
+        self.is_in_metrics = False  # they have counted it
+        self.was_reported = False  # the journal and the observers have been told of its end
+
+        # What we wrote on one of our own spans. Anything else that is found there has yet to be redacted.
+        self.redacted_name = ""
+        self.redacted_attributes: dict[str, Any] | None = None
+        self.copies: Mapping[str, Any] = _NONE  # those that are there for other viewers, and stay out of the history
+
+        # For a span in another process to find its run here: the outermost open span above, and on that one, the spans
+        # beneath it that the journal has not yet been told of.
+        self.local_root: LiveSpan | None = None
+        self.unrecorded: deque[LiveSpan] | None = None
+
+    def release_memory(self) -> None:
+        """An ended span may be remembered for a while, as the parent of another or as a recent call."""
+        self.run.events = None
+        self.parsed = None
+        self.start_record = None
+        self.redacted_attributes = None
+        self.copies = _NONE
 
     def handed_content(self) -> HandedContent | None:
         """Where content that is not kept goes, so that errors can be cleared of it. None if content is kept."""

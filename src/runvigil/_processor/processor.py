@@ -31,7 +31,7 @@ from runvigil._processor.outside_data import note_attributes, redact_own_span
 from runvigil._processor.repeated_usage import drop_repeated_usage
 from runvigil._processor.scores import report_scores
 from runvigil._processor.supervision import Stop, own_stop
-from runvigil._processor.tracker import notify, release_memory, tracker
+from runvigil._processor.tracker import notify, tracker
 from runvigil._redaction.values import stricter_content
 
 _numbers = itertools.count(1)
@@ -160,7 +160,7 @@ class RunProcessor(SpanProcessor):
         return span
 
     def _end_own_span(self, span: LiveSpan, sdk_span: Span, attributes: dict[str, Any]) -> None:
-        """As `_on_ending` and then `on_end`, for a tracked span of ours that `OwnTracer.end_child` has ended."""
+        """As `_on_ending` and then `on_end`, for a tracked span of ours that `OwnTracer.end` has ended."""
         try:
             if tracker.unended.held:
                 tracker.unended.end_failed()
@@ -319,7 +319,7 @@ class RunProcessor(SpanProcessor):
         span.was_reported = True
         tracker.publish(self.journal)
         notify(self, "on_end", span, sdk_span)
-        release_memory(span)
+        span.release_memory()
 
     def _finish_after_failure(self, sdk_span: ReadableSpan) -> None:
         """An interrupt or a fault cut the span's end short. Its call must not vanish from a complete bill."""

@@ -60,13 +60,8 @@ class SpanTracker(_fork.ForkAware):
         """Add a span that has started."""
         # The callback is not Python code, in which an exception such as `KeyboardInterrupt` would be lost.
         span = LiveSpan(sdk_span, self.collected.append)
+        span.set_up(processor)
         span.key, span.scope, span.start, span.sampled, parent = _sdk.identity_of(sdk_span)
-        span.processor = processor
-        span.defaults = processor.settings
-        span.parent = None
-        span.is_tracked = span.ended = False
-        span.role = "step"
-        span.id = span.name = ""
         if not span.sampled:
             span.is_watched_by_meter = self.meter_is_on
         if parent is None:
@@ -125,7 +120,7 @@ class SpanTracker(_fork.ForkAware):
                 span.processor.journal.record_abandoned(span)
             span.was_reported = True
             notify(span.processor, "on_abandoned", span)
-            release_memory(span)
+            span.release_memory()
 
     def sweep(self) -> None:
         """Settle the spans that will never be ended by those who started them, and forget those that are gone."""
@@ -196,15 +191,6 @@ def notify(processor: SpanOwner, method: ObserverMethod, *arguments: object) -> 
             getattr(observer, method)(*arguments)
         except Exception:
             report_fault(type(observer).__name__)
-
-
-def release_memory(span: LiveSpan) -> None:
-    """An ended span may be remembered for a while, as the parent of another or as a recent call."""
-    span.run.events = None
-    span.parsed = None
-    span.start_record = None
-    span.redacted_attributes = None
-    span.copies = {}
 
 
 def _prepare_for_journal(span: LiveSpan | None) -> None:

@@ -58,10 +58,12 @@ class SpanHandle:
         child = None
         if tracer.sole_processor is not None and parent is not None and _sdk.span_in(context) is parent.sdk_span:
             child = tracer.start_child(parent.sdk_span, name, kind, at)
-        self._short_way = None if child is None else tracer
         if child is None:
             self._start_through_sdk(provider, tracer, name, attributes, context, parent, at, kind, scope)
+            is_stock = self.current is self.sdk_span and tracer.is_seen_by_us_alone(self.sdk_span)
+            self._short_way = tracer if is_stock else None
         else:
+            self._short_way = tracer
             self.current = self.sdk_span = child
             self.live = tracer.sole_processor._add_span(child, context)
         live = self.live
@@ -188,7 +190,7 @@ class SpanHandle:
     def end(self, at: int | None = None) -> None:
         """It may be called again after an interrupt, and then does what is left."""
         tracer = self._short_way
-        if tracer is not None and self.live.is_tracked and tracer.end_child(self.sdk_span, at):
+        if tracer is not None and self.live.is_tracked and tracer.end(self.sdk_span, at):
             tracer.sole_processor._end_own_span(self.live, self.sdk_span, self._attributes)
             return
         has_sdk_ended = self.sdk_span.end_time is not None

@@ -1,6 +1,9 @@
 """The tracer of our own spans, with a short way to start and end one that no other code is waiting to see."""
 
+import contextlib
 import threading
+from collections import deque
+from collections.abc import Sequence
 from time import time_ns
 from typing import Any
 
@@ -17,6 +20,26 @@ from runvigil._sdk.spans import SAMPLED
 _START_SPAN = Tracer.start_span
 _END = Span.end
 _FRESH_FIELDS = {"_lock", "_attributes", "_events", "_links"}  # what the constructor makes anew for each span
+_NO_ITEMS: deque[Any] = deque(maxlen=0)
+
+
+class _LazyList(BoundedList):  # type: ignore[type-arg]
+    """Few calls get an event or a link, so the list's storage is made when the first one comes."""
+
+    dropped = 0
+    _dq = _NO_ITEMS
+    _lock: Any = contextlib.nullcontext()  # there is nothing to guard yet
+
+    def __init__(self, maxlen: int | None) -> None:
+        self._maxlen = maxlen
+
+    def append(self, item: object) -> None:
+        self.extend([item])
+
+    def extend(self, seq: Sequence[object]) -> None:
+        if self._dq is _NO_ITEMS:
+            super().__init__(self._maxlen)
+        super().extend(seq)
 
 
 class OwnTracer:
@@ -50,6 +73,13 @@ class OwnTracer:
         processors = provider._active_span_processor._span_processors
         return processors is self._processors and provider.sampler is self._sampler
 
+    def is_seen_by_us_alone(self, span: Any) -> bool:
+        """Whether the SDK tells none but the `sole_processor` of `span`."""
+        count_end = getattr(span, "_record_end_metrics", None)  # the SDK's metrics of its own spans
+        if count_end is not None and count_end.__name__ != "noop":
+            return False
+        return self.sole_processor is not None and span._span_processor is self.stock.span_processor
+
     def start_child(self, parent: Any, name: str, kind: SpanKind, at: int | None) -> Span | None:
         """As `Tracer.start_span`, for a `sole_processor` that the caller then tells. None if the SDK would do more.
 
@@ -57,12 +87,9 @@ class OwnTracer:
         """
         tracer = self.stock
         context = parent._context
-        count_end = getattr(parent, "_record_end_metrics", None)  # the SDK's metrics of its own spans
-        if count_end is not None and count_end.__name__ != "noop":
-            return None
-        if not context[3] & SAMPLED or parent._span_processor is not tracer.span_processor:
-            return None
         if self._shared_fields is None or Tracer.start_span is not _START_SPAN:
+            return None
+        if not context[3] & SAMPLED or not self.is_seen_by_us_alone(parent):
             return None
         ids = context[0], tracer.id_generator.generate_span_id()
         limits = tracer._span_limits
@@ -76,12 +103,12 @@ class OwnTracer:
             "_start_time": time_ns() if at is None else at,
             "_lock": threading.Lock(),
             "_attributes": BoundedAttributes(limits.max_span_attributes, None, False, limits.max_span_attribute_length),
-            "_events": BoundedList(limits.max_events),
-            "_links": BoundedList(limits.max_links),
+            "_events": _LazyList(limits.max_events),
+            "_links": _LazyList(limits.max_links),
         }
         return span
 
-    def end_child(self, span: Any, at: int | None) -> bool:
+    def end(self, span: Any, at: int | None) -> bool:
         """As `Span.end`, for a `sole_processor` that the caller then tells. False if it is left to `Span.end`."""
         if span._span_processor._span_processors is not self._processors or Span.end is not _END:
             return False

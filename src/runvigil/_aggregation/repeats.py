@@ -1,7 +1,9 @@
 """Responses that are reported again later: replayed from a store, or polled while they run in the background."""
 
 from collections import OrderedDict
-from typing import Generic, NamedTuple
+from typing import Generic
+
+import msgspec
 
 from runvigil._aggregation.billing import as_stored
 from runvigil._aggregation.reports import Match, call_of, current_report, report_of
@@ -13,10 +15,15 @@ _MAX_RESPONSES = 10_000
 _MAX_BACKGROUND_RESPONSES = 512
 
 
-class _Response(NamedTuple):
+class _Response(msgspec.Struct, gc=False):
     model: str
-    counts: tuple[int | None, int | None]  # of input and output
+    input_tokens: int | None
+    output_tokens: int | None
     request_digest: int | None
+
+    def has_same_figures(self, other: "_Response") -> bool:
+        has_same_counts = self.input_tokens == other.input_tokens and self.output_tokens == other.output_tokens
+        return has_same_counts and same_model(self.model, other.model)
 
     def answers_another_request(self, other: "_Response") -> bool:
         if self.request_digest is None or other.request_digest is None:
@@ -47,9 +54,7 @@ class RepeatedResponses(Generic[S]):
             return match
         # Another processor may send its bill elsewhere, so what it has billed is not free here.
         key = hash((response_id, span.processor_number()))
-        response = _Response(
-            parsed.name, (parsed.usage.input_tokens, parsed.usage.output_tokens), parsed.request_digest
-        )
+        response = _Response(parsed.name, parsed.usage.input_tokens, parsed.usage.output_tokens, parsed.request_digest)
         if key not in self._billed:
             self._billed[key] = response
             if len(self._billed) > _MAX_RESPONSES:
@@ -63,7 +68,7 @@ class RepeatedResponses(Generic[S]):
         if match is not None or billed.answers_another_request(response):
             # Of several reports of one call, the last is the outermost, and so the one that a store repeats.
             self._billed[key] = response
-        elif billed.counts != response.counts or not same_model(billed.model, response.model):
+        elif not billed.has_same_figures(response):
             self._billed[key] = None
         elif not parsed.is_metered:
             report_of(span).record = as_stored(call_of(span))

@@ -1,5 +1,6 @@
 """What the aggregator knows about one span."""
 
+import functools
 from decimal import Decimal
 from typing import Generic, Protocol, Self, TypeVar
 
@@ -82,7 +83,12 @@ class CallState(Generic[S]):
 
     def __init__(self, record: Call, scope: str) -> None:
         self.record = record
-        self.reporters = frozenset((scope,))  # the scopes that have reported this call so far
+        self.reporters = _only(scope)  # the scopes that have reported this call so far
+
+
+@functools.lru_cache(maxsize=256)
+def _only(scope: str) -> frozenset[str]:
+    return frozenset((scope,))
 
 
 class SpanState:

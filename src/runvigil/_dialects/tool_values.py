@@ -2,17 +2,21 @@
 
 from typing import Any
 
+from runvigil._dialects.base import ToolWrapper
 from runvigil._dialects.lookup import MAX_JSON_CHARS, json_object
 from runvigil._dialects.registry import TOOL_WRAPPERS
 from runvigil._guard import reraise_interrupt
 
+_ARGUMENT_WRAPPERS = tuple(
+    wrapper for wrapper in TOOL_WRAPPERS if type(wrapper).unwrap_arguments is not ToolWrapper.unwrap_arguments
+)
 _QUOTED_MARKERS = tuple(f'"{marker}"' for wrapper in TOOL_WRAPPERS for marker in wrapper.result_markers)
 
 
 def unwrap_tool_arguments(arguments: object) -> object:
     """The arguments in a span's attribute, as the tool got them."""
     if isinstance(arguments, str) and arguments.startswith("{"):
-        for wrapper in TOOL_WRAPPERS:
+        for wrapper in _ARGUMENT_WRAPPERS:
             unwrapped = wrapper.unwrap_arguments(arguments)
             if unwrapped is not None:
                 return unwrapped

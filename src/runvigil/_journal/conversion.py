@@ -8,6 +8,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import Event as SdkEvent
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import DEFAULT_TRACE_STATE
 
 from runvigil import _sdk
 from runvigil._journal.format import ResourceAndScope, encode
@@ -40,7 +41,7 @@ def started_record(span: ReadableSpan) -> SpanRecord:
         flags=int(flags),
         remote_parent=parent is not None and parent[2],
     )
-    if trace_state:
+    if trace_state is not DEFAULT_TRACE_STATE and trace_state:  # the first test is much quicker
         record.trace_state = trace_state.to_header()
     return record
 

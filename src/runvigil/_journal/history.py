@@ -147,7 +147,7 @@ class History:
 
     def open_spans(self) -> list[SpanStarted]:
         """As they stand now, parents first, and without their events."""
-        return [_started(entry) for entry in self._open.values()]
+        return [_started(entry, entry.span.run.totals.snapshot()) for entry in self._open.values()]
 
     def add_forced_end(self, ended: SpanEnded) -> None:
         if self._prepare_for(None):
@@ -267,7 +267,7 @@ class History:
             self._to_restate.pop(span_id, None)
 
 
-def _started(entry: _OpenSpan) -> SpanStarted:
+def _started(entry: _OpenSpan, totals: RunTotals) -> SpanStarted:
     span = entry.span
     run = span.run
     return SpanStarted(
@@ -276,7 +276,7 @@ def _started(entry: _OpenSpan) -> SpanStarted:
         span.name,
         span.tracked_parent_id,
         span.is_local_root,
-        run.totals.snapshot(),
+        totals,
         run.progress_at,
         run.progress,
     )
@@ -284,10 +284,12 @@ def _started(entry: _OpenSpan) -> SpanStarted:
 
 def _encode_start(entry: _OpenSpan) -> bytes:
     run = entry.span.run
-    started = _started(entry)
-    entry.totals = started.totals
-    if started.totals == _NO_TOTALS:
-        started.totals = _ENCODED_NO_TOTALS
+    if run.totals == _NO_TOTALS:
+        entry.totals = _NO_TOTALS
+        started = _started(entry, _ENCODED_NO_TOTALS)
+    else:
+        entry.totals = run.totals.snapshot()
+        started = _started(entry, entry.totals)
     if run.events is not None and (events := run.events.events()):
         entry.record.events = events
         entry.last_restated_seq = events[-1].attributes[SEQ]

@@ -45,7 +45,7 @@ def summary_of(span: SpanRecord, settings: Settings) -> SpanRecord:
 
 
 def _summary_of_attributes(scope: str, attributes: dict[str, Any], settings: Settings) -> dict[str, Any]:
-    kept = {safe_name(key): scrub(value, depth=1) for key, value in attributes.items() if key.startswith("runvigil.")}
+    kept = {safe_name(key): scrub(attributes[key], depth=1) for key in attributes if key.startswith("runvigil.")}
     for key in _NAMING_ATTRIBUTES:
         if key in attributes:
             kept[key] = safe_name(attributes[key])

@@ -203,21 +203,23 @@ def _schedule(
     """The table's rates for this call."""
     if usage.region == LOCAL or known_provider(provider) == LOCAL:
         return None
-    tier = _clean_name(requested_tier).lower()
+    tier = "" if requested_tier is None else _clean_name(requested_tier).lower()
     # The response knows best which tier served it, except that one from a batch says "default" like any other.
     if usage.service_tier and tier != "batch":
         tier = usage.service_tier
-    if at is None:
-        seconds = time.time()
-    elif at.tzinfo:
-        seconds = at.timestamp()
-    else:
-        seconds = at.replace(tzinfo=UTC).timestamp()
+    minute = int(time.time() // 60) if at is None else _unix_minute(at)
     try:
-        return _schedule_lookup()(model, provider, tier, usage.region, int(seconds // 60))
+        return _schedule_lookup()(model, provider, tier, usage.region, minute)
     except Exception:
         report_fault("the price table")
         return None
+
+
+@functools.lru_cache(maxsize=8)
+def _unix_minute(at: datetime) -> int:
+    if at.tzinfo is None:
+        at = at.replace(tzinfo=UTC)
+    return int(at.timestamp() // 60)
 
 
 def _reported_cost(usage: Usage, table_cost: Cost | None) -> Cost:
@@ -295,13 +297,9 @@ def _cost_at(rates: UnitRates, usage: Usage, source: str, complete: bool) -> Cos
     saved_usd = _ZERO
     if saved_units:
         saved_usd = EXACT.divide(saved_units, _DECIMAL_UNITS_PER_USD)
-    cost = Cost(
-        usd=EXACT.divide(units, _DECIMAL_UNITS_PER_USD),
-        saved_usd=saved_usd,
-        source=source,
-        complete=complete and not usage.unpriced_extras,
-        cacheable=rates.cache_read < rates.input,
-    )
+    usd = EXACT.divide(units, _DECIMAL_UNITS_PER_USD)
+    cacheable = rates.cache_read < rates.input
+    cost = Cost(usd, saved_usd, source, complete and not usage.unpriced_extras, cacheable)
     if usage.inconsistent:
         return msgspec.structs.replace(cost, complete=False, reason="inconsistent")
     return cost

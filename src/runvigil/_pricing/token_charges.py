@@ -40,6 +40,8 @@ def special_output_charge(rates: UnitRates, usage: Usage) -> tuple[int, int]:
     """What the output that has a rate of its own cost, and how many tokens are left to price as text."""
     units = 0
     remaining = usage.output_tokens or 0
+    if not (usage.output_audio_tokens or usage.output_image_tokens or usage.reasoning_tokens):
+        return units, remaining
     parts = (
         (usage.output_audio_tokens, rates.output_audio),
         (usage.output_image_tokens, rates.output_image),

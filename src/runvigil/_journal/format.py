@@ -7,6 +7,7 @@ Version 2 adds `InnerSpans` and `Scored` to the history. Files of version 1 are 
 a record that it has shortened with one more field, so the next new field needs a new version.
 """
 
+import struct
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -108,6 +109,7 @@ class Scored(msgspec.Struct, array_like=True, tag=6):
 
 Record = Header | SpanStarted | EventAdded | Heartbeat | SpanEnded | InnerSpans | Scored
 
+pack_length = struct.Struct("<I").pack
 encode = msgspec.msgpack.Encoder().encode
 decode_record = msgspec.msgpack.Decoder(Record).decode
 decode_queued_span = msgspec.msgpack.Decoder(QueuedSpan).decode
@@ -120,7 +122,7 @@ def first_line(kind: Kind) -> bytes:
 
 def framed(body: bytes) -> bytes:
     """A record as a file holds it: its length, and then itself."""
-    return len(body).to_bytes(4, "little") + body
+    return pack_length(len(body)) + body
 
 
 def start_of(data: bytes, kind: Kind, name: object) -> int:

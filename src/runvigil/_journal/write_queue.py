@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from runvigil._guard import deferred_warnings, is_interrupt, log_deferred_warnings
+from runvigil._journal.format import pack_length
 from runvigil._journal.segments import SegmentWriter
 from runvigil._locks import HostSafeLock
 
@@ -38,7 +39,7 @@ class WriteQueue:
 
     def stage_record(self, body: bytes) -> int:
         """Queue an encoded history record. Returns its size in the file."""
-        record = len(body).to_bytes(4, "little") + body  # as `framed`, without the call: every event comes here
+        record = pack_length(len(body)) + body  # as `framed`, without the call: every event comes here
         self._items.append(record)
         size = len(record)
         self.total_bytes += size

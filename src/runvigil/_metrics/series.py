@@ -7,7 +7,7 @@ from decimal import Decimal
 from runvigil._guard import warn_once
 from runvigil._journal.unreported import Correction, Point
 from runvigil._metrics.instruments import LAST_SUCCESS, Instrument, Labels
-from runvigil._pricing.charges import EXACT
+from runvigil._pricing.charges import EXACT, exact_add
 from runvigil._redaction.values import safe_name
 
 MAX_LABEL_VALUES = 100
@@ -98,7 +98,7 @@ def as_number(value: Amount | float) -> float:
 def _plus(one: Amount, other: Amount) -> Amount:
     if type(one) is int and type(other) is int:
         return one + other
-    return EXACT.add(one, other)
+    return exact_add(one, other)
 
 
 def _minus(one: Amount, other: Amount) -> Amount:

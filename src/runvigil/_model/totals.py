@@ -7,7 +7,7 @@ import msgspec
 
 from runvigil._formatting import usd_in_prose
 from runvigil._model.reasons import IncompleteReason, in_order
-from runvigil._pricing.charges import EXACT
+from runvigil._pricing.charges import EXACT, exact_add
 from runvigil._pricing.cost import UNPRICED, Cost
 from runvigil._pricing.usage import UNKNOWN, Usage
 
@@ -172,7 +172,7 @@ class RunTotals(msgspec.Struct, array_like=True, gc=False):
 
     def _add_dollars(self, sign: int, usd: Decimal, own_usd: Decimal, saved_usd: Decimal) -> None:
         """A signal handler that records a call can run after any function call here. If one did, add again."""
-        combine = EXACT.add if sign > 0 else EXACT.subtract
+        combine = exact_add if sign > 0 else EXACT.subtract
         while True:
             before = self.usd
             new_usd = combine(before, usd)

@@ -11,6 +11,9 @@ from runvigil._pricing.model_names import LOCAL
 
 # For arithmetic on dollars. The application may have set the current context to any precision.
 EXACT = Context(prec=60)
+# Looking up a method of a context takes as long as the sum, so the code that every call runs uses these.
+exact_add = EXACT.add
+exact_divide = EXACT.divide
 
 _UNPRICED_TOOLS = ("code_interpreter_call", "image_generation_call")
 _XAI_TICKS_PER_USD = 10**10

@@ -11,7 +11,7 @@ import msgspec
 
 from runvigil._config import Settings, UserPrice, current_settings
 from runvigil._guard import report_fault, warn_once
-from runvigil._pricing.charges import EXACT
+from runvigil._pricing.charges import exact_divide
 from runvigil._pricing.model_names import LOCAL, MAX_NAME_CHARS, billed_model, known_provider, split_prefix
 from runvigil._pricing.rates import UNITS_PER_USD, PriceSchedule, UnitRates, find_user_price, user_rates
 from runvigil._pricing.token_charges import input_charge, special_output_charge
@@ -296,8 +296,8 @@ def _cost_at(rates: UnitRates, usage: Usage, source: str, complete: bool) -> Cos
 
     saved_usd = _ZERO
     if saved_units:
-        saved_usd = EXACT.divide(saved_units, _DECIMAL_UNITS_PER_USD)
-    usd = EXACT.divide(units, _DECIMAL_UNITS_PER_USD)
+        saved_usd = exact_divide(saved_units, _DECIMAL_UNITS_PER_USD)
+    usd = exact_divide(units, _DECIMAL_UNITS_PER_USD)
     cacheable = rates.cache_read < rates.input
     cost = Cost(usd, saved_usd, source, complete and not usage.unpriced_extras, cacheable)
     if usage.inconsistent:

@@ -25,6 +25,7 @@ from runvigil._recording.span_handle import SpanHandle
 from runvigil._redaction.names import safe_id
 from runvigil._redaction.values import LOOK_AHEAD, VALUE_BYTES, redact_name, safe_name
 
+_CLIENT = SpanKind.CLIENT
 _NO_RESULT = object()
 _EMBEDDING_MODEL = lazy_pattern(r"embed|minilm|\b(voyage|bge|gte|e5)-(?!.*rerank)", re.IGNORECASE)
 _FINISH_REASON = lazy_pattern(r"[a-z_-]{1,40}")
@@ -83,7 +84,7 @@ class ModelSpan(CallSpan):
             attributes[names.REQUEST_MODEL] = parsed.name
         if parsed.provider:
             attributes[names.PROVIDER] = parsed.provider
-        handle = SpanHandle(f"{operation} {parsed.name}".rstrip(), attributes, context, parent, at, SpanKind.CLIENT)
+        handle = SpanHandle(f"{operation} {parsed.name}".rstrip(), attributes, context, parent, at, _CLIENT)
         self._attach(handle, self._input)
         if type(self._input) in (list, tuple):
             parsed.event_fields["messages"] = len(self._input)  # type: ignore[arg-type]

@@ -50,23 +50,22 @@ def ended_record(
     span: ReadableSpan, started: SpanRecord | None = None, events: list[Event] | None = None
 ) -> SpanRecord:
     """The whole span. `started` and `events` save converting what is at hand already."""
-    name, end, status, status_text, links = _sdk.end_of(span)
+    name, end, status, status_text, has_more = _sdk.end_of(span)
     if events is None:
-        sdk_events = _sdk.events_of(span)
-        events = list(map(_event, sdk_events)) if sdk_events else []
+        events = list(map(_event, _sdk.events_of(span))) if has_more else []
     record = msgspec.structs.replace(
         started or started_record(span),
         name=str(name),
         end=int(end or 0),
         attributes=_sdk.attributes_of(span),
         events=events,
-        dropped=_sdk.dropped_from(span),
     )
     if status:
         record.status = status
         record.status_text = status_text
-    if links:
-        record.links = [_link(link) for link in links]
+    if has_more:
+        record.links = [_link(link) for link in _sdk.links_of(span)]
+        record.dropped = _sdk.dropped_from(span)
     return record
 
 

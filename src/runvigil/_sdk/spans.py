@@ -89,11 +89,19 @@ def start_of(span: Any) -> tuple[SpanContext, SpanContext | None, str, str, int,
     return span._context, span._parent, span._name, scope_name, span._start_time, span._kind._value_
 
 
-def end_of(span: Any) -> tuple[str, int | None, int, str | None, Iterable[Link]]:
-    """Its name, its end time, its status code's value, that status's text, and its links."""
+def end_of(span: Any) -> tuple[str, int | None, int, str | None, bool]:
+    """Its name, its end time, its status code's value and that status's text; and whether it may have more.
+
+    More is an event, a link, or anything that the SDK's limits have dropped. Few spans have any.
+    """
     status = span._status
-    links = getattr(span._links, "_dq", span._links)
-    return span._name, span._end_time, status._status_code._value_, status._description, links
+    events = span._events
+    links = span._links
+    try:
+        has_more = bool(events._dq or links._dq or events.dropped or links.dropped or span._attributes.dropped)
+    except AttributeError:  # they are not the SDK's bounded collections
+        has_more = True
+    return span._name, span._end_time, status._status_code._value_, status._description, has_more
 
 
 def source_of(span: ReadableSpan) -> tuple[Resource, InstrumentationScope | None]:

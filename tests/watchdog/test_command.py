@@ -139,6 +139,33 @@ with runvigil.run("night") as run:
     assert [span.failed for span in backend.spans if span.name == "finding dead"] == [True]
 
 
+def test_a_run_that_dies_in_the_middle_of_a_check_has_its_stall_cleared_first(agent, command, python, backend):
+    """A "cleared" after the "dead" would read as if the run had recovered."""
+    stuck = agent("with runvigil.run('night'): pause()")
+    pauses_after_a_stall = """
+import runpy, sys
+from runvigil._watchdog.checks import Checks
+check_open_runs = Checks._check_open_runs
+
+def check_and_pause(checks, now):
+    found = check_open_runs(checks, now)
+    if found:
+        sys.stdin.readline()
+    return found
+
+Checks._check_open_runs = check_and_pause
+runpy.run_module("runvigil", run_name="__main__")
+"""
+    watchdog = python("-c", pauses_after_a_stall, "watch", "--json", "--interval", "0.1s", "--stall-after", "0.2s")
+    changes = ((change["kind"], change["state"]) for change in map(json.loads, watchdog.stdout))
+    assert next(changes) == ("stalled", "began")
+    stuck.kill()
+    stuck.wait()
+    command("flush").wait()  # it recovers the run
+    print(file=watchdog.stdin, flush=True)
+    assert [next(changes), next(changes)] == [("stalled", "cleared"), ("dead", "began")]
+
+
 @pytest.mark.slow
 def test_a_death_is_reported_once_even_if_another_process_recovered_it(agent, once, backend):
     assert once() == []

@@ -71,7 +71,7 @@ class Checks:
         self.completed = False
         try:
             with open_store(self._settings) as index:
-                findings += self.ended_runs.check(index, now)
+                findings += self.ended_runs.check(index, now, lambda: self._clear_ended_stalls(index))
                 findings += self._check_scores(index, now)
                 findings += self._check_schedules(index, now)
                 findings += self._check_spending(index, now)
@@ -138,6 +138,12 @@ class Checks:
         if suspicious:
             self._reporter.update("suspicious", suspicious)
         return stalled + suspicious
+
+    def _clear_ended_stalls(self, index: Index) -> None:
+        """A run may have died since the open runs were read. A "cleared" after its death would read as a recovery."""
+        self._open_runs.read()
+        self._open_runs.read_index(index)
+        self._reporter.update("stalled", [], keep=self._open_runs.stall_keys())
 
     def _judge_open_runs(self, index: Index | None, now: float) -> tuple[list[Finding], list[Finding]]:
         """The stalls and the warnings. Without an index, they have no diagnosis."""

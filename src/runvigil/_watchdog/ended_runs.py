@@ -1,5 +1,6 @@
 """Reports the runs that have died or failed since the last check, but for those that their supervisor reports."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -45,7 +46,8 @@ class EndedRuns:
         self._reporter = reporter
         self._cursor_key = cursor_key
 
-    def check(self, index: Index, now: float) -> list[Finding]:
+    def check(self, index: Index, now: float, before_reporting: Callable[[], None]) -> list[Finding]:
+        """`before_reporting` is called if there is any run to report."""
         cursor = self._state.get("cursor", self._cursor_key)
         # Since when each run has been left to its supervisor, by the key of its finding: its trace id and its own.
         waited_for: dict[str, float] = self._state.get("waiting", self._cursor_key) or {}
@@ -54,6 +56,8 @@ class EndedRuns:
 
         # The notes are read first. A supervisor reports before it removes its note, so no report falls between.
         judged = self._judge(index, earlier_runs + runs)
+        if judged:
+            before_reporting()
         covered_ids = self._reporter.dispatcher.relay(judged)
         findings = []
         covered = []

@@ -1,5 +1,6 @@
 from datetime import UTC, datetime
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 import genai_prices
 import pytest
@@ -7,7 +8,7 @@ from genai_prices.data_snapshot import get_snapshot
 
 from runvigil import Usage, price
 from runvigil._config import Settings, load_settings
-from runvigil._pricing.cost import price_with
+from runvigil._pricing.cost import _unix_minute, price_with
 
 AT = datetime(2026, 11, 16, 12, tzinfo=UTC)
 
@@ -102,3 +103,8 @@ def test_every_listed_model_costs_what_genai_prices_works_out(host):
                 assert ours == worked.total_price, (model.id, tokens, tier)
                 priced += 1
     assert priced > 3 * len(models) / 2
+
+
+def test_the_two_readings_of_an_hour_that_the_clocks_repeat_are_priced_an_hour_apart():
+    first = datetime(2026, 10, 25, 2, 30, tzinfo=ZoneInfo("Europe/Berlin"))
+    assert _unix_minute(first.replace(fold=1)) - _unix_minute(first) == 60

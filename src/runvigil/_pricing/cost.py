@@ -215,8 +215,8 @@ def _schedule(
         return None
 
 
-@functools.lru_cache(maxsize=8)
 def _unix_minute(at: datetime) -> int:
+    """It is not cached: the two readings of an hour that the clocks repeat are equal as keys."""
     if at.tzinfo is None:
         at = at.replace(tzinfo=UTC)
     return int(at.timestamp() // 60)

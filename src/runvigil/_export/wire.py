@@ -96,7 +96,7 @@ class _Attributes:
             try:
                 content = value.encode() if kind is str else _ENCODERS[kind](value)
             except (KeyError, OverflowError):
-                kind, content = _content_of(value)
+                kind, content = _as_text(value)
             try:
                 parts.append(headers[kind][key][len(content)])
             except KeyError:
@@ -126,16 +126,17 @@ def _array(values: list[object]) -> bytes:
 
 
 def _any_value(value: object) -> bytes:
-    kind, content = _content_of(value)
+    kind = type(value)
+    try:
+        content = _ENCODERS[kind](value)
+    except (KeyError, OverflowError):
+        kind, content = _as_text(value)
     return _value_prefix(kind, len(content)) + content
 
 
-def _content_of(value: object) -> tuple[type, bytes]:
-    """The type that a value is written as, and its bytes. One that OTLP has no type for is written as text."""
-    try:
-        return type(value), _ENCODERS[type(value)](value)
-    except (KeyError, OverflowError):
-        return str, str(value).encode()
+def _as_text(value: object) -> tuple[type, bytes]:
+    """For a value that OTLP has no type for."""
+    return str, str(value).encode()
 
 
 def _value_prefix(kind: type, size: int) -> bytes:

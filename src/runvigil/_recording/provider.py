@@ -21,7 +21,7 @@ def use_provider(provider: TracerProvider | None) -> TracerProvider | None:
 def provider_in_use() -> TracerProvider:
     if provider_overrides:
         return provider_overrides[-1]
-    return _installed or application_provider()
+    return application_provider()
 
 
 def application_provider() -> TracerProvider:

@@ -79,6 +79,7 @@ class Runtime(Observer, _fork.ForkAware):
         self._maintenance_thread = BackgroundWorker("runvigil-maintenance", self._maintenance_turn, _FIRST_MAINTENANCE)
         self._heartbeat_thread = self._make_heartbeat_thread()
         self._maintaining = threading.Lock()
+        self._forking_thread: int | None = None  # the one that holds that lock until its fork is over
         self._reported_drops = 0
         self._close_by: float | None = None
         self._has_ended = False
@@ -182,6 +183,11 @@ class Runtime(Observer, _fork.ForkAware):
         _dialects.load()
         self._prepare_export()
         if self._may_be_using_bill() and self._maintaining.acquire(timeout=_FORK_WAIT):
+            self._forking_thread = threading.get_ident()
+
+    def after_fork_in_parent(self) -> None:
+        if self._forking_thread == threading.get_ident():
+            self._forking_thread = None
             self._maintaining.release()
 
     def after_fork_in_child(self) -> None:
@@ -297,6 +303,10 @@ class Runtime(Observer, _fork.ForkAware):
 
 def _make_bill_keeper() -> BillKeeper:
     """A process that deletes no history, in a home that has no bill, never imports the index."""
-    from runvigil._index.keeping import IndexKeeper
 
-    return IndexKeeper()
+    def load() -> BillKeeper:
+        from runvigil._index.keeping import IndexKeeper
+
+        return IndexKeeper()
+
+    return background_imports.run(load)

@@ -192,6 +192,45 @@ def test_forking_while_other_threads_record_never_hangs_the_child(backend):
     assert_once([run for run in backend.runs if run.name == "invoke_agent child"], 11)
 
 
+SLOW_IMPORTS = """
+    import importlib, threading
+    from runvigil import _imports
+
+    _imports._MAX_WAIT = 0.1
+
+    def import_in_background(name):
+        load = lambda: importlib.import_module(name)
+        threading.Thread(target=_imports.background_imports.run, args=(load,)).start()
+        time.sleep(0.05)
+"""
+
+
+@pytest.mark.parametrize(
+    "before_the_fork",
+    [
+        "import_in_background('slow')",
+        "import_in_background('slow'); import_in_background('slower'); time.sleep(0.1)",
+        "_imports._MAX_WAIT = 60; last_hook.append(lambda: import_in_background('slow'))",
+    ],
+    ids=["a long import", "one that did not wait for its turn", "one that is due just as the fork begins"],
+)
+def test_a_child_is_never_forked_in_the_middle_of_an_import_of_ours(tmp_path, before_the_fork):
+    (tmp_path / "slow.py").write_text("import time; time.sleep(0.5); is_whole = True")
+    (tmp_path / "slower.py").write_text("import time; time.sleep(1); is_whole = True")
+    # The hook that is registered first runs last.
+    first = "import os\nlast_hook = []\nos.register_at_fork(before=lambda: [each() for each in last_hook])\n"
+    program = f"""
+        sys.path.append({str(tmp_path)!r})
+        {before_the_fork}
+        if os.fork() == 0:
+            begun = [sys.modules[name] for name in ("slow", "slower") if name in sys.modules]
+            say([module.__name__ for module in begun if not hasattr(module, "is_whole")])
+            os._exit(0)
+        os.wait()
+    """
+    assert finish(start(SLOW_IMPORTS, program, first=first))[0] == "[]\n"
+
+
 @pytest.mark.slow
 def test_eight_processes_share_one_home(backend, home):
     program = "[work() for _ in range(50)]; runvigil.flush()"

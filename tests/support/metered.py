@@ -83,7 +83,7 @@ def collections(program, setup="set_meter_provider(provider); runvigil.install()
 
 
 class Backend(ThreadingHTTPServer):
-    """It keeps each process's latest report, as the Collector does for Prometheus."""
+    """It keeps each process's latest report of each metric. Like the Collector, it keeps one that a report lacks."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -111,8 +111,10 @@ class Backend(ThreadingHTTPServer):
             for point in getattr(metric, metric.WhichOneof("data")).data_points:
                 value = point.count if metric.HasField("histogram") else point.as_int or point.as_double
                 points.append((metric.name, {pair.key: pair.value.string_value for pair in point.attributes}, value))
-        for instance in {labels["runvigil.instance"] for _, labels, _ in points}:
-            self.reports[instance] = [point for point in points if point[1]["runvigil.instance"] == instance]
+        reports = {}
+        for name, labels, value in points:
+            reports.setdefault((labels["runvigil.instance"], name), []).append((name, labels, value))
+        self.reports.update(reports)
         if any(name == "runvigil.cost.usd" for name, _, _ in points):
             resource = {pair.key: pair.value.string_value for pair in group.resource.attributes}
             self.services_that_spent.add(resource["service.name"])

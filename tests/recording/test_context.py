@@ -16,6 +16,7 @@ from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import Span, SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 
 import runvigil
 from runvigil import _sdk
@@ -266,9 +267,12 @@ def alone():
     use_provider(earlier)
 
 
-@pytest.mark.skipif(
+needs_the_short_way = pytest.mark.skipif(
     version("opentelemetry-sdk").startswith("1.40."), reason="this SDK counts every span, and so starts each itself"
 )
+
+
+@needs_the_short_way
 def test_a_call_is_started_as_the_sdk_would_have_started_it(alone):
     tracer = _sdk.OwnTracer(alone, "app", runvigil.RunProcessor)
     state = trace.TraceState([("vendor", "x")])
@@ -291,6 +295,40 @@ def test_a_call_is_started_as_the_sdk_would_have_started_it(alone):
     assert (
         (quick.dropped_attributes, quick.dropped_events) == (stock.dropped_attributes, stock.dropped_events) == (3, 7)
     )
+
+
+@needs_the_short_way
+def test_a_run_is_started_as_the_sdk_would_have_started_it(alone):
+    tracer = _sdk.OwnTracer(alone, "app", runvigil.RunProcessor)
+    assert tracer.start_root("run", trace.SpanKind.INTERNAL, 42) is None
+    stock = tracer.stock.start_span("run", start_time=42)
+    tracer.learn_from(stock)
+
+    quick = tracer.start_root("run", trace.SpanKind.INTERNAL, 42)
+
+    own_to_each = {"_context", "_lock", "_attributes", "_events", "_links", "_record_end_metrics"}
+    assert vars(quick).keys() == vars(stock).keys()
+    assert {name for name, value in vars(quick).items() if value != vars(stock)[name]} <= own_to_each
+    assert quick.context[2:] == stock.context[2:]
+    assert quick.context.trace_id not in (0, stock.context.trace_id)
+
+
+def context_of_a_new_run():
+    with runvigil.run("bot"):
+        return trace.get_current_span().get_span_context()
+
+
+def test_a_later_run_heeds_a_remote_parent_and_a_sampler_that_was_changed(alone):
+    assert context_of_a_new_run().trace_flags.sampled
+    state = trace.TraceState([("vendor", "x")])
+    with trace.use_span(trace.NonRecordingSpan(trace.SpanContext(5, 6, True, trace.TraceFlags(0), state))):
+        beneath = context_of_a_new_run()
+    after = context_of_a_new_run()
+    assert (beneath.trace_id, beneath.trace_flags.sampled, beneath.trace_state) == (5, False, state)
+    assert (after.trace_flags.sampled, len(after.trace_state)) == (True, 0)
+
+    alone.sampler = alone.get_tracer("runvigil").sampler = ALWAYS_OFF
+    assert not context_of_a_new_run().trace_flags.sampled
 
 
 def test_an_sdk_whose_spans_have_a_part_that_we_do_not_know_starts_them_itself(alone, monkeypatch):

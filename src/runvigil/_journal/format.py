@@ -38,7 +38,7 @@ class ResourceAndScope(msgspec.Struct, array_like=True):
     scope_attributes: dict[str, Any] | None = None
 
 
-class QueuedSpan(msgspec.Struct, array_like=True):
+class QueuedSpan(msgspec.Struct, array_like=True, gc=False):
     """The one record of an outbox file: a span that waits to be sent."""
 
     source: bytes  # an encoded ResourceAndScope, which many spans share
@@ -58,7 +58,7 @@ class Header(msgspec.Struct, array_like=True, tag=0):
     host: str | None = None
 
 
-class SpanStarted(msgspec.Struct, array_like=True, tag=1):
+class SpanStarted(msgspec.Struct, array_like=True, tag=1, gc=False):
     """A span became tracked. A later history file repeats this for each span that is still open, with its events."""
 
     span: SpanRecord
@@ -72,7 +72,7 @@ class SpanStarted(msgspec.Struct, array_like=True, tag=1):
     events_dropped: int = 0
 
 
-class EventAdded(msgspec.Struct, array_like=True, tag=2):
+class EventAdded(msgspec.Struct, array_like=True, tag=2, gc=False):
     span_id: str
     event: Event
     progress_at: int  # 0 if the event is no progress
@@ -84,7 +84,7 @@ class Heartbeat(msgspec.Struct, array_like=True, tag=3):
     note: str
 
 
-class SpanEnded(msgspec.Struct, array_like=True, tag=4):
+class SpanEnded(msgspec.Struct, array_like=True, tag=4, gc=False):
     """A whole span, with its events. Of a third-party span it holds our attributes and previews alone."""
 
     span: SpanRecord

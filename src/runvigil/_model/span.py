@@ -60,7 +60,7 @@ class Link(msgspec.Struct, array_like=True):
     remote: bool = False
 
 
-class SpanRecord(msgspec.Struct, array_like=True):
+class SpanRecord(msgspec.Struct, array_like=True, gc=False):
     """A whole span. Ids are hex, and times are nanoseconds since the epoch.
 
     The journal stores the fields by position, so a new one goes at the end, with a default.

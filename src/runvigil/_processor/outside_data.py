@@ -29,13 +29,13 @@ def redact_own_span(span: LiveSpan, sdk_span: ReadableSpan, attributes: dict[str
     settings = span.processor.settings
     if attributes != span.redacted_attributes or settings.mask is not None:
         _redact_attributes(attributes, span)
-    name, _, _, description, may_have_links = _sdk.end_of(sdk_span)
+    name, description, has_links = _sdk.texts_of(sdk_span)
     if name != span.redacted_name:
         span.redacted_name = redact_name(name, settings)
         _sdk.set_name(sdk_span, span.redacted_name)
     if description and (span.parsed is None or description != span.parsed.outcome.message):
         _sdk.set_error(sdk_span, redact_summary(description, settings, content_around(span)))
-    if may_have_links:
+    if has_links:
         _sdk.change_link_attributes(sdk_span, lambda link_attributes: _redacted(link_attributes, span))
 
 

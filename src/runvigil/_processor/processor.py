@@ -145,7 +145,7 @@ class RunProcessor(SpanProcessor):
                 tracker.unended.hold(span, sdk_span)
 
     def _add_span(self, sdk_span: Span, parent_context: Context | None, is_model_call: bool = False) -> LiveSpan:
-        """A span of ours that `OwnTracer.start_child` has started comes straight here."""
+        """A span of ours that `OwnTracer` has started itself comes straight here."""
         if tracker.unended.held:
             tracker.unended.end_failed()
         span = tracker.register(sdk_span, self, is_model_call)

@@ -179,7 +179,9 @@ class RunSpan:
         if outcome.message:
             fields.setdefault("message", outcome.message)
         name = names.ERROR if outcome.failed else names.DONE
-        tracker.add_event(self.handle.live, name, fields, at, is_progress=not outcome.failed)
+        live = self.handle.live
+        # The span's end follows, and writes this with it.
+        tracker.stage(live, tracker.aggregator.add_event, live, name, fields, at, not outcome.failed)
         self.parsed.outcome = Outcome(outcome.termination, outcome.message, fields[names.SEQ])
 
 

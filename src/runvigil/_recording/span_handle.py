@@ -55,17 +55,22 @@ class SpanHandle:
         tracer = _tracers.get(scope)
         if tracer is None or not tracer.serves(provider):
             tracer = _tracers[scope] = _sdk.OwnTracer(provider, scope, RunProcessor)
-        child = None
-        if tracer.sole_processor is not None and parent is not None and _sdk.span_in(context) is parent.sdk_span:
-            child = tracer.start_child(parent.sdk_span, name, kind, at)
-        if child is None:
+        started = None
+        above = _sdk.span_in(context)
+        if above is None:
+            started = tracer.start_root(name, kind, at)
+        elif parent is not None and above is parent.sdk_span:
+            started = tracer.start_child(above, name, kind, at)
+        if started is None:
             self._start_through_sdk(provider, tracer, name, attributes, context, parent, at, kind, scope)
-            is_stock = self.current is self.sdk_span and tracer.is_seen_by_us_alone(self.sdk_span)
-            self._short_way = tracer if is_stock else None
+            self._short_way = None
+            if self.current is self.sdk_span and tracer.is_seen_by_us_alone(self.sdk_span):
+                self._short_way = tracer
+                tracer.learn_from(self.sdk_span)
         else:
             self._short_way = tracer
-            self.current = self.sdk_span = child
-            self.live = tracer.sole_processor._add_span(child, context)
+            self.current = self.sdk_span = started
+            self.live = tracer.sole_processor._add_span(started, context)
         live = self.live
         self._attributes = _sdk.attributes_of(self.sdk_span)
         self._own_attributes = live.redacted_attributes = attributes
@@ -74,7 +79,7 @@ class SpanHandle:
         if tracer.sole_processor is not None:
             self._attributes |= attributes
         # Another processor may have added to the span as it started, and the journal is about to copy it.
-        if child is None or not live.redacted_name:
+        if started is None or not live.redacted_name:
             redact_own_span(live, self.sdk_span, self._attributes)
 
     def _start_through_sdk(

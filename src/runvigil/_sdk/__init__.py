@@ -36,6 +36,7 @@ from runvigil._sdk.spans import (
     source_of,
     span_in,
     start_of,
+    texts_of,
     with_span,
 )
 from runvigil._sdk.tracer import OwnTracer
@@ -74,6 +75,7 @@ __all__ = [
     "source_of",
     "span_in",
     "start_of",
+    "texts_of",
     "with_span",
     "wrap_tracer_samplers",
 ]

@@ -104,6 +104,11 @@ def end_of(span: Any) -> tuple[str, int | None, int, str | None, bool]:
     return span._name, span._end_time, status._status_code._value_, status._description, has_more
 
 
+def texts_of(span: Any) -> tuple[str, str | None, bool]:
+    """Where other code may have put text, besides attributes: its name, its status's text, and whether it has links."""
+    return span._name, span._status._description, bool(getattr(span._links, "_dq", span._links))
+
+
 def source_of(span: ReadableSpan) -> tuple[Resource, InstrumentationScope | None]:
     return span._resource, span._instrumentation_scope
 

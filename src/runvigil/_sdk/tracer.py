@@ -10,6 +10,7 @@ from typing import Any
 from opentelemetry import trace
 from opentelemetry.attributes import BoundedAttributes
 from opentelemetry.sdk.trace import Span, Tracer, _Span
+from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON
 from opentelemetry.sdk.util import BoundedList
 from opentelemetry.trace import SpanContext, SpanKind
@@ -50,7 +51,7 @@ class OwnTracer:
         sole_processor: the provider's only processor, if that is of our type and no sampler looks at spans either.
     """
 
-    __slots__ = ("_processors", "_provider", "_sampler", "_shared_fields", "sole_processor", "stock")
+    __slots__ = ("_processors", "_provider", "_root_flags", "_sampler", "_shared_fields", "sole_processor", "stock")
 
     def __init__(self, provider: trace.TracerProvider, scope: str, processor_type: type) -> None:
         self.stock: Any = provider.get_tracer(scope)
@@ -59,6 +60,7 @@ class OwnTracer:
         self._sampler = getattr(provider, "sampler", None)
         self.sole_processor: Any = None
         self._shared_fields: dict[str, object] | None = None
+        self._root_flags: tuple[object, ...] | None = None  # what follows the ids in the context of a root span
         is_alone = [type(processor) for processor in self._processors] == [processor_type]
         if is_alone and self._sampler in (DEFAULT_ON, ALWAYS_ON) and type(self.stock) is Tracer:
             self.sole_processor = self._processors[0]
@@ -80,33 +82,28 @@ class OwnTracer:
             return False
         return self.sole_processor is not None and span._span_processor is self.stock.span_processor
 
+    def learn_from(self, span: Any) -> None:
+        """`span` is one that the SDK has started, and that `is_seen_by_us_alone`."""
+        if span._parent is None and self._is_plain_for_roots():
+            self._root_flags = span._context[2:]
+
+    def start_root(self, name: str, kind: SpanKind, at: int | None) -> Span | None:
+        """As `start_child`, for a span with no parent. The SDK starts the first, which shows what flags they get."""
+        if self._root_flags is None or not self._is_plain_for_roots():
+            return None
+        return self._start(self.stock.id_generator.generate_trace_id(), self._root_flags, None, name, kind, at)
+
     def start_child(self, parent: Any, name: str, kind: SpanKind, at: int | None) -> Span | None:
         """As `Tracer.start_span`, for a `sole_processor` that the caller then tells. None if the SDK would do more.
 
         A stock sampler keeps the child of a span that it has kept.
         """
-        tracer = self.stock
+        if self._shared_fields is None or not self.is_seen_by_us_alone(parent):
+            return None
         context = parent._context
-        if self._shared_fields is None or Tracer.start_span is not _START_SPAN:
+        if not context[3] & SAMPLED:
             return None
-        if not context[3] & SAMPLED or not self.is_seen_by_us_alone(parent):
-            return None
-        ids = context[0], tracer.id_generator.generate_span_id()
-        limits = tracer._span_limits
-        span = object.__new__(_Span)
-        span.__dict__ = self._shared_fields | {
-            "_name": name,
-            "_context": tuple.__new__(SpanContext, ids + context[2:]),
-            "_parent": context,
-            "_kind": kind,
-            "_resource": tracer.resource,
-            "_start_time": time_ns() if at is None else at,
-            "_lock": threading.Lock(),
-            "_attributes": BoundedAttributes(limits.max_span_attributes, None, False, limits.max_span_attribute_length),
-            "_events": _LazyList(limits.max_events),
-            "_links": _LazyList(limits.max_links),
-        }
-        return span
+        return self._start(context[0], context[2:], context, name, kind, at)
 
     def end(self, span: Any, at: int | None) -> bool:
         """As `Span.end`, for a `sole_processor` that the caller then tells. False if it is left to `Span.end`."""
@@ -118,6 +115,40 @@ class OwnTracer:
                 return False
             span._end_time = end
         return True
+
+    def _is_plain_for_roots(self) -> bool:
+        """Whether the tracer would keep every root span, and give each the same flags."""
+        tracer = self.stock
+        has_stock_parts = tracer.sampler is self._sampler and type(tracer.id_generator) is RandomIdGenerator
+        return has_stock_parts and hasattr(tracer, "_is_enabled") and bool(tracer._is_enabled())
+
+    def _start(
+        self,
+        trace_id: int,
+        flags: tuple[object, ...],
+        parent: SpanContext | None,
+        name: str,
+        kind: SpanKind,
+        at: int | None,
+    ) -> Span | None:
+        if self._shared_fields is None or Tracer.start_span is not _START_SPAN:
+            return None
+        tracer = self.stock
+        limits = tracer._span_limits
+        span = object.__new__(_Span)
+        fields = span.__dict__ = self._shared_fields.copy()
+        fields["_name"] = name
+        fields["_context"] = tuple.__new__(SpanContext, (trace_id, tracer.id_generator.generate_span_id(), *flags))
+        fields["_parent"] = parent
+        fields["_kind"] = kind
+        fields["_resource"] = tracer.resource
+        fields["_start_time"] = time_ns() if at is None else at
+        fields["_lock"] = threading.Lock()
+        max_length = limits.max_span_attribute_length
+        fields["_attributes"] = BoundedAttributes(limits.max_span_attributes, None, False, max_length)
+        fields["_events"] = _LazyList(limits.max_events)
+        fields["_links"] = _LazyList(limits.max_links)
+        return span
 
 
 def _shared_fields(tracer: Any) -> dict[str, object] | None:
@@ -135,6 +166,6 @@ def _shared_fields(tracer: Any) -> dict[str, object] | None:
             instrumentation_scope=tracer._instrumentation_scope,
         )
 
-    fields = vars(blank_span())
+    fields = dict(vars(blank_span()).items())  # an object's own dict is slower to copy, and to read from
     fresh = {name for name, value in vars(blank_span()).items() if value is not fields[name]}
     return fields if fresh == _FRESH_FIELDS else None

@@ -18,10 +18,8 @@ T = TypeVar("T")
 
 
 class _Call(SpanContextManager):
+    _run: SpanContextManager | None
     _span: ModelSpan | ToolSpan
-
-    def __init__(self, run: SpanContextManager | None) -> None:
-        self._run = run
 
     @guarded
     def fail(self, message: object) -> None:
@@ -70,7 +68,7 @@ class ModelCall(_Call):
     _reservation: object = None
 
     def __init__(self, run: SpanContextManager, span: ModelSpan, check_budget: Callable[[], None]) -> None:
-        super().__init__(run)
+        self._run = run
         self._span = span
         self._check_budget = check_budget
 
@@ -133,7 +131,7 @@ class ToolCall(_Call):
     _span: ToolSpan
 
     def __init__(self, run: SpanContextManager | None, name: str, arguments: object, call_id: str | None) -> None:
-        super().__init__(run)
+        self._run = run
         self._span = ToolSpan(name, arguments, call_id)
 
     def record(self, result: T) -> T:

@@ -272,6 +272,13 @@ needs_the_short_way = pytest.mark.skipif(
 )
 
 
+def assert_same_fields(quick, stock):
+    own_to_each = {"_context", "_lock", "_attributes", "_events", "_links", "_record_end_metrics"}
+    assert type(quick) is type(stock)
+    assert vars(quick).keys() == vars(stock).keys()
+    assert {name for name, value in vars(quick).items() if value != vars(stock)[name]} <= own_to_each
+
+
 @needs_the_short_way
 def test_a_call_is_started_as_the_sdk_would_have_started_it(alone):
     tracer = _sdk.OwnTracer(alone, "app", runvigil.RunProcessor)
@@ -282,10 +289,7 @@ def test_a_call_is_started_as_the_sdk_would_have_started_it(alone):
     quick = tracer.start_child(parent, "child", trace.SpanKind.CLIENT, 42)
     stock = tracer.stock.start_span("child", trace.set_span_in_context(parent), trace.SpanKind.CLIENT, start_time=42)
 
-    own_to_each = {"_context", "_lock", "_attributes", "_events", "_links", "_record_end_metrics"}
-    assert type(quick) is type(stock)
-    assert vars(quick).keys() == vars(stock).keys()
-    assert {name for name, value in vars(quick).items() if value != vars(stock)[name]} <= own_to_each
+    assert_same_fields(quick, stock)
     assert (quick.context[0], *quick.context[2:]) == (stock.context[0], *stock.context[2:])
     assert quick.context.span_id not in (0, stock.context.span_id, parent.context.span_id)
     for span in (quick, stock):
@@ -306,9 +310,7 @@ def test_a_run_is_started_as_the_sdk_would_have_started_it(alone):
 
     quick = tracer.start_root("run", trace.SpanKind.INTERNAL, 42)
 
-    own_to_each = {"_context", "_lock", "_attributes", "_events", "_links", "_record_end_metrics"}
-    assert vars(quick).keys() == vars(stock).keys()
-    assert {name for name, value in vars(quick).items() if value != vars(stock)[name]} <= own_to_each
+    assert_same_fields(quick, stock)
     assert quick.context[2:] == stock.context[2:]
     assert quick.context.trace_id not in (0, stock.context.trace_id)
 

@@ -81,13 +81,13 @@ def scrub(value: object, max_bytes: int = VALUE_BYTES, depth: int = 0) -> Any:
     """`value` in the exact types that OTLP has, cut to size."""
     if type(value) is str and len(value) <= max_bytes and value.isascii() and "\x00" not in value:
         return value
-    if value is None or type(value) in (bool, float) or (type(value) is int and -(2**63) <= value < 2**63):
-        return value
     if isinstance(value, str):
         start = str.__str__(value)[: max_bytes + 1]
         return cut(encodable(start), max_bytes, len(value))
     if isinstance(value, bytes):
         return value[:max_bytes]
+    if value is None or isinstance(value, bool):
+        return value
     if isinstance(value, float):
         return float(value)
     if isinstance(value, int) and -(2**63) <= value < 2**63:

@@ -80,7 +80,7 @@ class Journal:
         parent = span.parent
         if parent is None:
             return
-        root = parent if parent.parent is None else parent.local_root
+        root = parent.local_root
         if root is None or root.ended:
             root, _ = (span.open_ancestors() or [(parent, True)])[-1]
         span.local_root = root

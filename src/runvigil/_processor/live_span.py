@@ -138,7 +138,7 @@ class Observer:
     def on_start(self, span: LiveSpan) -> None:
         """A span became tracked: it is a run or a call, or has one beneath it. The spans above it came first.
 
-        Of the calls beneath other spans, only the process's first model call is sure to be announced.
+        A tool call beneath another span is not announced.
         """
 
     def on_call_replaced(self, span: LiveSpan) -> None:

@@ -46,7 +46,6 @@ class SpanTracker(_fork.ForkAware):
         self._dropped: deque[LiveSpan] = deque()  # those of them that never ended, and have yet to be reported
         self.unended = UnendedRuns()
         self._unannounced: deque[Change[LiveSpan]] = deque()
-        self._quiet_roles = {"tool"}  # no observer needs the start of such a span, if it is beneath another
 
     def after_fork_in_child(self) -> None:
         self.inherited.update(self.aggregator.spans)
@@ -179,10 +178,8 @@ class SpanTracker(_fork.ForkAware):
             elif type(changed) is SpanTracked:
                 if journal is not None:
                     journal.stage_start(span)
-                if span.role not in self._quiet_roles or span.parent is None:
+                if span.role != "tool" or span.parent is None:  # no observer needs the others
                     self._unannounced.append(changed)
-                    if span.role == "model" and journal is not None:  # the first has the price table loaded
-                        self._quiet_roles.add("model")
             else:
                 self._unannounced.append(changed)
         return result

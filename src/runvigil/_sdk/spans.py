@@ -106,7 +106,7 @@ def end_of(span: Any) -> tuple[str, int | None, int, str | None, bool]:
 
 def texts_of(span: Any) -> tuple[str, str | None, bool]:
     """Where other code may have put text, besides attributes: its name, its status's text, and whether it has links."""
-    return span._name, span._status._description, bool(getattr(span._links, "_dq", span._links))
+    return span._name, span._status._description, bool(links_of(span))
 
 
 def source_of(span: ReadableSpan) -> tuple[Resource, InstrumentationScope | None]:

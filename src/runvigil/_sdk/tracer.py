@@ -98,10 +98,8 @@ class OwnTracer:
 
         A stock sampler keeps the child of a span that it has kept.
         """
-        if self._shared_fields is None or not self.is_seen_by_us_alone(parent):
-            return None
         context = parent._context
-        if not context[3] & SAMPLED:
+        if not context[3] & SAMPLED or not self.is_seen_by_us_alone(parent):
             return None
         return self._start(context[0], context[2:], context, name, kind, at)
 

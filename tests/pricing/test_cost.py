@@ -10,7 +10,7 @@ import pytest
 
 from runvigil import Cost, Usage, price
 from runvigil._config import load_settings
-from runvigil._pricing.cost import price_with
+from runvigil._pricing.cost import price_with, unix_minute
 
 AT = datetime(2026, 11, 16, 12, tzinfo=UTC)
 # Model-written, from published rates; "why" shows the working.
@@ -23,7 +23,7 @@ def used(**more):
 
 
 def priced(usage, model, provider=None, tier=None, asked=None, **options):
-    cost = price_with(load_settings(options), usage, model, provider, tier, AT, asked)
+    cost = price_with(load_settings(options), usage, model, provider, tier, unix_minute(AT), asked)
     return None if cost.usd is None else float(cost.usd), cost.source, cost.complete
 
 

@@ -8,14 +8,15 @@ from genai_prices.data_snapshot import get_snapshot
 
 from runvigil import Usage, price
 from runvigil._config import Settings, load_settings
-from runvigil._pricing.cost import _unix_minute, price_with
+from runvigil._pricing.cost import price_with, unix_minute
 
 AT = datetime(2026, 11, 16, 12, tzinfo=UTC)
 
 
 def input_rate(model, provider=None, at=AT, **options):
     """Dollars a million input tokens, or None."""
-    usd = price_with(load_settings(options), Usage(input_tokens=1000, output_tokens=0), model, provider, at=at).usd
+    usage = Usage(input_tokens=1000, output_tokens=0)
+    usd = price_with(load_settings(options), usage, model, provider, minute=unix_minute(at)).usd
     return None if usd is None else float(usd * 1000)
 
 
@@ -93,10 +94,11 @@ def test_every_listed_model_costs_what_genai_prices_works_out(host):
     parts |= {"output_tokens": 100, "input_audio_tokens": 20, "output_audio_tokens": 10}
     theirs = {name.replace("cache_audio", "cache_audio_read"): tokens for name, tokens in parts.items()}
     models = [model for model in provider.models if provider.find_model(model.id) is model]
+    minute = unix_minute(AT)
     priced = 0
     for model in models:
         for tokens, tier in ((1000, None), (300_000, None), (1000, "batch")):
-            ours = price_with(Settings(), Usage(input_tokens=tokens, **parts), model.id, host, tier, AT).usd
+            ours = price_with(Settings(), Usage(input_tokens=tokens, **parts), model.id, host, tier, minute).usd
             if ours is not None:
                 usage, context = genai_prices.Usage(input_tokens=tokens, **theirs), tier and {"processing": tier}
                 worked = model.calc_price(usage, provider, genai_request_timestamp=AT, price_context=context)
@@ -107,4 +109,4 @@ def test_every_listed_model_costs_what_genai_prices_works_out(host):
 
 def test_the_two_readings_of_an_hour_that_the_clocks_repeat_are_priced_an_hour_apart():
     first = datetime(2026, 10, 25, 2, 30, tzinfo=ZoneInfo("Europe/Berlin"))
-    assert _unix_minute(first.replace(fold=1)) - _unix_minute(first) == 60
+    assert unix_minute(first.replace(fold=1)) - unix_minute(first) == 60

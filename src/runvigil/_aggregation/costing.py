@@ -1,7 +1,5 @@
 """The price of an ended span. Pricing can be slow and can log, so an adapter does it before it calls the aggregator."""
 
-import functools
-from datetime import UTC, datetime
 from decimal import Decimal
 
 from msgspec.structs import replace
@@ -29,46 +27,40 @@ def price_span(span: SpanState, parsed: ParsedSpan, end: int, settings: Settings
         return UNPRICED
     else:
         model = parsed.model or span.run.last_model
-    at = _start_of_minute(end // _MINUTE_NS)
-    return price_with(settings, parsed.usage, model, parsed.provider, None, at, parsed.request_model)
+    minute = end // _MINUTE_NS
+    return price_with(settings, parsed.usage, model, parsed.provider, None, minute, parsed.request_model)
 
 
 def price_model_call(call: ParsedModelCall, end: int, settings: Settings) -> Cost:
     if call.usage is None:
         return UNPRICED
-    at = _start_of_minute(end // _MINUTE_NS)
+    minute = end // _MINUTE_NS
     if call.responses:
-        return _price_each_response(call, at, settings)
-    cost = _price_response(call, call.name, call.usage, at, settings)
+        return _price_each_response(call, minute, settings)
+    cost = _price_response(call, call.name, call.usage, minute, settings)
     if cost.cacheable and call.cache_reported and not call.usage.cache_read_tokens:
-        call.step.cache_saving = _saving_if_cached(call, call.usage, at, settings)
+        call.step.cache_saving = _saving_if_cached(call, call.usage, minute, settings)
     return cost
 
 
-@functools.lru_cache(maxsize=8)
-def _start_of_minute(minutes_since_epoch: int) -> datetime:
-    """Rates are looked up by the minute."""
-    return datetime.fromtimestamp(minutes_since_epoch * 60, UTC)
-
-
-def _price_response(call: ParsedModelCall, model: str, usage: Usage, at: datetime, settings: Settings) -> Cost:
+def _price_response(call: ParsedModelCall, model: str, usage: Usage, minute: int, settings: Settings) -> Cost:
     provider = call.provider
     if call.server_address:
         provider = provider_by_address(provider, model, call.server_address, call.server_port)
-    return price_with(settings, usage, model, provider, call.service_tier, at, call.request_model)
+    return price_with(settings, usage, model, provider, call.service_tier, minute, call.request_model)
 
 
-def _saving_if_cached(call: ParsedModelCall, usage: Usage, at: datetime, settings: Settings) -> Decimal | None:
+def _saving_if_cached(call: ParsedModelCall, usage: Usage, minute: int, settings: Settings) -> Decimal | None:
     tokens = usage.input_tokens or 0
     if tokens < MIN_CACHED_PROMPT_TOKENS:
         return None
     cached = Usage(input_tokens=tokens, output_tokens=0, cache_read_tokens=tokens, service_tier=usage.service_tier)
-    return _price_response(call, call.name, cached, at, settings).saved_usd
+    return _price_response(call, call.name, cached, minute, settings).saved_usd
 
 
-def _price_each_response(call: ParsedModelCall, at: datetime, settings: Settings) -> Cost:
+def _price_each_response(call: ParsedModelCall, minute: int, settings: Settings) -> Cost:
     """Their sum cannot be priced as one, since a rate may depend on the model, the tier and the size of the input."""
-    costs = [_price_response(call, each.model or call.name, each.usage, at, settings) for each in call.responses]
+    costs = [_price_response(call, each.model or call.name, each.usage, minute, settings) for each in call.responses]
     priced = [cost for cost in costs if cost.usd is not None]
     if not priced:
         return costs[0]

@@ -86,7 +86,8 @@ def price(
     """
     if at is not None and not isinstance(at, datetime):
         raise TypeError(f"at must be a datetime, got {type(at).__name__}")
-    return price_with(current_settings(), Usage.parse(usage, provider), model, provider, service_tier, at)
+    minute = None if at is None else unix_minute(at)
+    return price_with(current_settings(), Usage.parse(usage, provider), model, provider, service_tier, minute)
 
 
 def price_with(
@@ -95,15 +96,18 @@ def price_with(
     model: str | None,
     provider: str | None,
     service_tier: str | None = None,
-    at: datetime | None = None,
+    minute: int | None = None,
     request_model: str | None = None,
 ) -> Cost:
     """Like `price`, with the given settings and a usage that has been checked. It may log, so hold no lock.
 
     `model` is the model that answered, where that is known, and `request_model` the one that was asked for.
+    `minute` is the time of the call, as `unix_minute` gives it. The default is now.
     """
     if usage.input_tokens is None or usage.output_tokens is None:
         return UNPRICED
+    if minute is None:
+        minute = int(time.time() // 60)
     model = _clean_name(model)
     provider = _clean_name(provider)
     request_model = _clean_name(request_model)
@@ -111,14 +115,14 @@ def price_with(
         model = billed_model(request_model, model)
 
     if settings.rates:
-        user_price = _user_price(settings, usage, model, request_model, provider, at)
+        user_price = _user_price(settings, usage, model, request_model, provider, minute)
         if user_price:
-            rates = _with_search_fees(user_rates(user_price), usage, model, provider, at)
+            rates = _with_search_fees(user_rates(user_price), usage, model, provider, minute)
             return _cost_at(rates, usage, "user", complete=True)
 
     table_cost = None
     if model:
-        schedule = _schedule(usage, model, provider, service_tier, at)
+        schedule = _schedule(usage, model, provider, service_tier, minute)
         if schedule:
             table_cost = _cost_at(schedule.rates_for(usage.input_tokens), usage, "table", schedule.complete)
             if schedule.is_another_hosts:
@@ -167,7 +171,7 @@ def _clean_name(value: object) -> str:
 
 
 def _user_price(
-    settings: Settings, usage: Usage, model: str, request_model: str, provider: str, at: datetime | None
+    settings: Settings, usage: Usage, model: str, request_model: str, provider: str, minute: int
 ) -> UserPrice | None:
     """The user's price for the model that answered, or else for the deployment that was asked."""
     if model:
@@ -179,16 +183,16 @@ def _user_price(
     requested_price = find_user_price(settings.rates, request_model, provider)
     # A price for a deployment, such as `prod-chat`, covers whichever model answers. But if the table knows the name, it
     # is a real model, and its price does not cover a fallback model that answered in its place.
-    if requested_price and _schedule(usage, request_model, provider, None, at):
+    if requested_price and _schedule(usage, request_model, provider, None, minute):
         return None
     return requested_price
 
 
-def _with_search_fees(rates: UnitRates, usage: Usage, model: str, provider: str, at: datetime | None) -> UnitRates:
+def _with_search_fees(rates: UnitRates, usage: Usage, model: str, provider: str, minute: int) -> UnitRates:
     """The user's rates cover only tokens, so fees for searches come from the table."""
     if not usage.web_searches and not usage.file_searches:
         return rates
-    schedule = _schedule(usage, model, provider, None, at)
+    schedule = _schedule(usage, model, provider, None, minute)
     if schedule is None:
         return rates
     fees = schedule.rates_for(0)
@@ -197,9 +201,7 @@ def _with_search_fees(rates: UnitRates, usage: Usage, model: str, provider: str,
     )
 
 
-def _schedule(
-    usage: Usage, model: str, provider: str, requested_tier: str | None, at: datetime | None
-) -> PriceSchedule | None:
+def _schedule(usage: Usage, model: str, provider: str, requested_tier: str | None, minute: int) -> PriceSchedule | None:
     """The table's rates for this call."""
     if usage.region == LOCAL or known_provider(provider) == LOCAL:
         return None
@@ -207,7 +209,6 @@ def _schedule(
     # The response knows best which tier served it, except that one from a batch says "default" like any other.
     if usage.service_tier and tier != "batch":
         tier = usage.service_tier
-    minute = int(time.time() // 60) if at is None else _unix_minute(at)
     try:
         return _schedule_lookup()(model, provider, tier, usage.region, minute)
     except Exception:
@@ -215,8 +216,8 @@ def _schedule(
         return None
 
 
-def _unix_minute(at: datetime) -> int:
-    """It is not cached: the two readings of an hour that the clocks repeat are equal as keys."""
+def unix_minute(at: datetime) -> int:
+    """Rates are looked up by the minute. A time with no zone is UTC."""
     if at.tzinfo is None:
         at = at.replace(tzinfo=UTC)
     return int(at.timestamp() // 60)

@@ -25,8 +25,11 @@ class NearDuplicate(Detector):
         if arguments is None or len(arguments) > _MAX_CHARS or arguments.count(" ") < _MIN_WORDS - 1:
             return None
         words = _words(arguments)
-        earlier = {text: its_words for name, text, its_words in self._latest if name == step.name}
-        self._latest = (*self._latest, (step.name, arguments, words))[-_MAX_REMEMBERED:]
+        latest = self._latest
+        self._latest = (*latest, (step.name, arguments, words))[-_MAX_REMEMBERED:]
+        if len(words) < _MIN_WORDS:
+            return None
+        earlier = {text: its_words for name, text, its_words in latest if name == step.name}
         if arguments not in earlier and any(_are_alike(words, its_words) for its_words in earlier.values()):
             return "note"
         return None

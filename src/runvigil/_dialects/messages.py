@@ -138,8 +138,7 @@ def _is_tool_result(part: object) -> bool:
 
 
 def _tool_requests(parts: list[object]) -> list[str]:
-    requests = (_tool_request(part) for part in parts)
-    return [request for request in requests if request]
+    return list(filter(None, map(_tool_request, parts)))
 
 
 def _tool_request(part: object) -> str | None:

@@ -20,6 +20,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 WORKLOADS = Path(__file__).with_name("workloads.py")
 SPANS, EVENTS = 11, 36  # in one run
 TURN = 200  # runs
+TURNS_IN_A_PROCESS = 10
 BARE_START = """
 from opentelemetry import trace
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -73,24 +74,35 @@ class Bench:
         return json.loads(self.start(side, WORKLOADS, *arguments).communicate()[0])
 
     def cpu(self, sides, turns, events, pythons=None):
-        """The sides take turns, and each is compared with the first within a turn, so that noise hits them alike."""
+        """Each side is compared with the first within a turn, so that noise hits them alike.
+
+        Two processes with the same code differ by a few percent, so the turns are spread over several.
+        """
+        starts = range(0, turns, TURNS_IN_A_PROCESS)
+        rounds = [self.take_turns(sides, min(TURNS_IN_A_PROCESS, turns - start), pythons or {}) for start in starts]
+        runs = (turns + len(rounds)) * TURN
+        times = {side: [seconds for each in rounds for seconds in each[side]] for side in sides}
+        for side in sides:
+            expect(side, spans=runs * SPANS, events=runs * events)
+            ratios = [own / bare for own, bare in zip(times[side], times[sides[0]], strict=True)]
+            low, middle, high = statistics.quantiles(ratios)
+            micros = statistics.median(times[side]) * 1e6
+            print(f"  {side:<21}{micros:7.0f} µs a run  {middle:.2f}×  (quartiles {low:.2f} to {high:.2f})")
+
+    def take_turns(self, sides, turns, pythons):
+        """For each side, the CPU seconds of a run in each turn of a new process, after a turn to warm up."""
         times = {side: [] for side in sides}
         with ExitStack() as stack:
-            pythons = {side: (pythons or {}).get(side, sys.executable) for side in sides}
-            workers = {side: self.start(side, WORKLOADS, "cpu", side, python=pythons[side]) for side in sides}
-            for worker in workers.values():
-                stack.enter_context(worker)
+            workers = {}
+            for side in sides:
+                worker = self.start(side, WORKLOADS, "cpu", side, python=pythons.get(side, sys.executable))
+                workers[side] = stack.enter_context(worker)
                 stack.callback(worker.communicate)
             for _ in range(turns + 1):
                 for side, worker in workers.items():
                     print(TURN, file=worker.stdin, flush=True)
                     times[side].append(json.loads(worker.stdout.readline()))
-        for side in sides:
-            expect(side, spans=(turns + 1) * TURN * SPANS, events=(turns + 1) * TURN * events)
-            ratios = [own / bare for own, bare in zip(times[side][1:], times[sides[0]][1:], strict=True)]
-            low, middle, high = statistics.quantiles(ratios)
-            micros = statistics.median(times[side][1:]) * 1e6
-            print(f"  {side:<21}{micros:7.0f} µs a run  {middle:.2f}×  (quartiles {low:.2f} to {high:.2f})")
+        return {side: each[1:] for side, each in times.items()}
 
     def startup(self, turns):
         times = {"bare": [], "runvigil": []}
@@ -134,7 +146,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parts = ("runs", "framework", "web", "event", "start", "pause", "scale")
     parser.add_argument("--only", choices=parts, action="append")
-    parser.add_argument("--turns", type=int, default=25, help=f"of {TURN} runs each, after one to warm up")
+    parser.add_argument("--turns", type=int, default=25, help=f"of {TURN} runs each")
     parser.add_argument("--share", type=float, default=1, help="of the work in the scale part")
     parser.add_argument("--earlier", metavar="PYTHON", help="an interpreter that has another runvigil, to compare with")
     for peer in ("logfire", "langfuse"):

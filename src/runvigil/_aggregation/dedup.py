@@ -28,7 +28,6 @@ class CallDeduplicator(Generic[S]):
         self._recent: OrderedDict[Hashable, list[S]] = OrderedDict()
         self._unindexed: deque[S] = deque(maxlen=_MAX_KEYS)  # the latest, which join `_recent` when it is searched
         self._has_third_party_reports = False
-        self._latest_end = 0  # of all that have joined `_recent`
         self._metered = MeteredCalls[S]()
 
     def remember(self, span: S) -> None:
@@ -43,8 +42,6 @@ class CallDeduplicator(Generic[S]):
     def _index_reports(self) -> None:
         while self._unindexed:
             span = self._unindexed.popleft()
-            if span.end > self._latest_end:
-                self._latest_end = span.end
             for key in _lookup_keys(span):
                 reports = self._recent.pop(key, [])
                 reports.append(span)
@@ -90,8 +87,6 @@ class CallDeduplicator(Generic[S]):
         """A report that is neither above nor beneath this span, as when an instrumentation sets no context."""
         self._index_reports()
         start = span.start
-        if start > self._latest_end:  # none overlaps it, as when an agent makes one call after another
-            return None
         for key in _lookup_keys(span):
             if key not in self._recent:
                 continue

@@ -25,11 +25,8 @@ class NearDuplicate(Detector):
         if arguments is None or len(arguments) > _MAX_CHARS or arguments.count(" ") < _MIN_WORDS - 1:
             return None
         words = _words(arguments)
-        latest = self._latest
-        self._latest = (*latest, (step.name, arguments, words))[-_MAX_REMEMBERED:]
-        if len(words) < _MIN_WORDS:
-            return None
-        earlier = {text: its_words for name, text, its_words in latest if name == step.name}
+        earlier = {text: its_words for name, text, its_words in self._latest if name == step.name}
+        self._latest = (*self._latest, (step.name, arguments, words))[-_MAX_REMEMBERED:]
         if arguments not in earlier and any(_are_alike(words, its_words) for its_words in earlier.values()):
             return "note"
         return None

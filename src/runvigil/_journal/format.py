@@ -110,7 +110,6 @@ class Scored(msgspec.Struct, array_like=True, tag=6):
 Record = Header | SpanStarted | EventAdded | Heartbeat | SpanEnded | InnerSpans | Scored
 
 pack_length = struct.Struct("<I").pack
-_unpack_length = struct.Struct("<I").unpack_from
 encode = msgspec.msgpack.Encoder().encode
 decode_record = msgspec.msgpack.Decoder(Record).decode
 decode_queued_span = msgspec.msgpack.Decoder(QueuedSpan).decode
@@ -138,10 +137,10 @@ def start_of(data: bytes, kind: Kind, name: object) -> int:
 
 def frames(data: bytes, at: int = 0) -> Iterator[tuple[bytes, int]]:
     """Each whole record from `at`, with the offset after it. A torn last record is passed over."""
-    end = len(data)
-    while (start := at + 4) < end:
-        (size,) = _unpack_length(data, at)
+    while True:
+        size = int.from_bytes(data[at : at + 4], "little")
+        start = at + 4
         at = start + size
-        if size == 0 or at > end:
+        if size == 0 or at > len(data):
             return
         yield data[start:at], at

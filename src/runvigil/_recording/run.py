@@ -44,7 +44,6 @@ class Run(SpanContextManager):
     """
 
     _span: RunSpan | None = None
-    _handle: SpanHandle | None = None  # that of `_span`
     _copy_of: "Run | None" = None
     _enforces_budget = False
     _follows_streams = True
@@ -250,6 +249,10 @@ class Run(SpanContextManager):
             return RunTotals()
         return self._span.handle.live.run.totals
 
+    @property
+    def _handle(self) -> SpanHandle | None:
+        return None if self._span is None else self._span.handle
+
     def _claim(self) -> "Run":
         if self._in_use.acquire(blocking=False):
             return self
@@ -271,7 +274,6 @@ class Run(SpanContextManager):
         if options.session is None and parent_run is not None and parent_run._span is not None:
             options = replace(options, session=parent_run._span.options.session)
         self._span = RunSpan(options, outer, parent_handle)
-        self._handle = self._span.handle
         if options.enforce_budget is not None:
             self._enforces_budget = options.enforce_budget
         else:

@@ -10,7 +10,7 @@ from runvigil._journal.layout import history_files, process_dirs
 from runvigil._journal.policy import RetentionPolicy
 from runvigil._journal.retention import Trim
 from runvigil._liveness.tail import JournalTail, marked_files, own_name
-from support.agents import agent, assert_once, command, finish, start
+from support.agents import BETWEEN_TURNS, agent, assert_once, command, finish, start
 from support.killed import closed_runs
 
 COUNT = 40
@@ -111,6 +111,7 @@ COPY_BEFORE_EACH_CHANGE = """
         if event == "c_call" and function in (os.write, os.open, os.replace, os.unlink, os.utime):
             shutil.copytree(os.environ["RUNVIGIL_HOME"], f"copies/{next(numbers):03}-{acknowledged}")
 
+    turns.acquire()  # or a background thread may write what this one has staged, where `copy_home` does not see it
     fill_the_file()
     acknowledged = 0
     sys.setprofile(copy_home)
@@ -123,7 +124,7 @@ COPY_BEFORE_EACH_CHANGE = """
 
 
 def test_a_kill_before_any_change_to_the_files_of_a_rotation_loses_no_run_and_no_event(tmp_path):
-    agent(OPEN_RUNS, COPY_BEFORE_EACH_CHANGE, status=-9)
+    agent(BETWEEN_TURNS, OPEN_RUNS, COPY_BEFORE_EACH_CHANGE, status=-9)
     markers = []
     for copy in sorted((tmp_path / "copies").iterdir()):
         markers.append(len(process_dirs(copy)[0].open_histories()))

@@ -1,7 +1,7 @@
 """Set up what a checkout needs in `.venv`, and run the demo, the tests, the linters or the benchmarks.
 
 python3 dev.py demo
-python3 dev.py test [--all] [PYTEST ARGUMENTS]     --all also builds Jaeger and the Collector, and runs the slow tests
+python3 dev.py test [--all] [PYTEST ARGUMENTS]     --all also builds Jaeger and the Collector, and runs every test
 python3 dev.py lint
 python3 dev.py bench [ARGUMENTS]
 """
@@ -57,7 +57,7 @@ def main(task: str = "", *arguments: str) -> None:
         run(BIN / "python", "tests/support/programs.py")
         run(BIN / "pytest", "--numprocesses=2", *(each for each in arguments if each != "--all"))
     else:
-        run(BIN / "pytest", "--numprocesses=3", "-m", "not slow", *arguments)
+        run(BIN / "pytest", "--numprocesses=3", "-m", "not slow and not heavy", *arguments)
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ PROGRAM = """
 """
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("level", "shown"),
     [

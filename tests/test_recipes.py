@@ -64,6 +64,7 @@ def test_the_pages_have_each_kind_of_recipe():
     assert set(RECIPES) - set(ONLY_VARIABLES) - set(ZERO_CODE)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("name", ONLY_VARIABLES)
 def test_after_a_recipe_the_readmes_agent_is_exported(shell, backend, name):
     shell(RECIPES[name] + "python app.py", README_AGENT)
@@ -76,6 +77,7 @@ def test_after_the_readmes_recipe_an_agent_with_no_code_change_is_exported(shell
     assert costs_at(backend) == [0.0034]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("name", ZERO_CODE)
 def test_a_recipe_for_no_code_change_bills_the_run_and_exports_it_if_it_names_a_backend(shell, backend, name):
     assert "ENDPOINT=" in RECIPES[name] or "OTEL_TRACES_EXPORTER=none" in RECIPES[name]

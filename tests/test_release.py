@@ -86,7 +86,7 @@ VERSIONS = list(itertools.zip_longest(OTHER_PYTHONS, DEPENDENCIES, fillvalue="ne
 
 
 @pytest.mark.parametrize(("version", "dependencies"), VERSIONS)
-def test_the_everyday_tests_pass_on_other_versions(tmp_path, version, dependencies):
+def test_the_everyday_and_heavy_tests_pass_on_other_versions(tmp_path, version, dependencies):
     python = python_of_version(tmp_path / "python", version)
     pins = DEPENDENCIES[dependencies]
     everything = [

@@ -37,6 +37,7 @@ def test_each_setup_exports_once_and_a_later_process_brings_the_killed_run(backe
     assert err == ""
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("exporter", ["otlp", "runvigil"])
 def test_with_no_code_change(backend, tmp_path, exporter):
     env = os.environ | backend.env | {"OTEL_TRACES_EXPORTER": exporter}

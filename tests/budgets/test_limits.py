@@ -195,6 +195,7 @@ def test_the_pot_is_empty_again_at_local_midnight_after_a_day_of_25_hours(budget
     assert agent(PROGRAM, program)[0].split() == ["True", "False", "True"]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(("fail", "while_away"), [("open", "True"), ("closed", "False")])
 def test_redis_goes_away_and_comes_back(redis_server, budget, fail, while_away):
     budget(0.0007)
@@ -222,6 +223,7 @@ def test_a_locked_file_lets_the_call_pass_and_gets_its_charge_later(budget, home
     assert pots()[None]["spent"] == 0.0007
 
 
+@pytest.mark.heavy
 def test_forked_workers_share_the_pot(store, budget):
     budget(0.001)
     program = """
@@ -233,6 +235,7 @@ def test_forked_workers_share_the_pot(store, budget):
     assert agent(PROGRAM, program)[0].split() == ["True", "True", "False", "False"]
 
 
+@pytest.mark.heavy
 def test_a_run_whose_first_call_was_refused_is_exported_as_free(store):
     Path("runvigil.toml").write_text('budgets.daily = { limit = 0.0001, per = "tenant" }')
     agent(PROGRAM, 'assert asks("acme") and not asks("acme")')
@@ -243,6 +246,7 @@ def test_a_run_whose_first_call_was_refused_is_exported_as_free(store):
     ]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(("label", "is_noticed"), [("tenant", False), ("tenat", True)])
 def test_the_doctor_notices_a_budget_per_a_label_that_no_call_has(store, label, is_noticed):
     Path("runvigil.toml").write_text(f'budgets.daily = {{ limit = 5, per = "{label}" }}')

@@ -1,6 +1,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from runvigil.cli.demo_agent import loop, model
 from support.receiver import Receiver
 from support.reports import cli, document, record, screen
@@ -14,6 +16,7 @@ def assert_known_figures(done):
     assert re.search(r"total +2 runs +96 +60 +48 +\$0.000846 +\$0.000162", done.stdout)
 
 
+@pytest.mark.heavy
 def test_each_demo_shows_its_own_runs_and_real_runs_hide_them(home):
     assert_known_figures(cli(home, "demo"))
     assert_known_figures(again := cli(home, "demo"))

@@ -2,6 +2,7 @@ import json
 import os
 import time
 
+import pytest
 from click.testing import CliRunner
 
 from runvigil._journal.agents import AgentRecord, agent_files, write_agent
@@ -34,6 +35,7 @@ def test_a_wrong_setting_and_an_unusable_home_are_named(tmp_path):
     assert "the store cannot be used" in command("doctor", env={"RUNVIGIL_HOME": str(tmp_path / "file")}, status=1)
 
 
+@pytest.mark.heavy
 def test_it_names_the_mistake_in_an_agents_endpoint_with_no_endpoint_of_its_own(backend):
     backend.refuse = lambda spans, headers: Answer(200, b"<html>Traces</html>")
     agent("runvigil.install(metrics=False); plain_spans(2)", env=backend.env | {"OTEL_SERVICE_NAME": "shop"})

@@ -91,6 +91,7 @@ def test_show_points_at_a_sub_runs_own_error_and_has_the_event_that_the_board_na
     assert re.search(rf"^ +#{proof['seq']} +sub-run booker ended +error", shown, re.MULTILINE)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("answer", ["", " \n"])
 def test_an_empty_answer_is_suspicious(home, answer):
     record(home, f'with runvigil.run("bot") as run: ask(run); run.finish({answer!r})')

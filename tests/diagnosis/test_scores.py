@@ -121,6 +121,7 @@ def test_other_libraries_evaluation_results_are_read(home):
     assert values == {"on our span": 1, "on a call": "fail", "beneath": 0.25, "linked": 3}
 
 
+@pytest.mark.heavy
 def test_the_watchdog_reports_a_late_low_score_once(home, run):
     def findings(*rule):
         return [

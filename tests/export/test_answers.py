@@ -154,6 +154,7 @@ def test_a_partial_success_makes_flush_false_once_and_is_a_problem_for_doctor(ba
     assert (report["store"]["dropped"], report["store"]["backlog"]) == ({"rejected": 1}, 0)
 
 
+@pytest.mark.heavy
 def test_the_flush_command_reports_a_partial_success(backend):
     backend.refuse = always(401)
     agent(INSTALL, "plain_spans(1)", env=backend.env)
@@ -220,6 +221,7 @@ def test_an_application_that_flushes_all_the_time_tries_early_ever_more_rarely(b
     assert len(backend.headers) == 10
 
 
+@pytest.mark.heavy
 def test_an_agent_that_does_not_flush_heeds_a_long_pause(backend):
     backend.refuse = always(429)
     backend.retry_after = "120"

@@ -30,6 +30,7 @@ def test_one_connection_serves_many_requests(monkeypatch):
     assert len(backend.client_ports) == 1
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("tls", [False, True])
 @pytest.mark.parametrize("setup", SETUPS)
 def test_a_file_that_got_our_sockets_number_is_neither_written_to_nor_closed(tmp_path, setup, tls):

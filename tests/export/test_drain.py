@@ -36,6 +36,7 @@ def subsets(count):
     return [set(each) for size in range(1, count + 1) for each in itertools.combinations(range(count), size)]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("protocol", "status"), [("http/protobuf", 400), ("http/protobuf", 413), ("grpc", "INVALID_ARGUMENT")]
 )

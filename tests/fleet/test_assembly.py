@@ -23,6 +23,7 @@ def test_foreign_spans_become_one_priced_run_with_its_service_and_host(store):
     assert "search" in store.screen("show", run["id"])
 
 
+@pytest.mark.heavy
 def test_any_order_and_any_repeats_give_the_same_reports(store):
     trace = Trace()
     root = trace.agent()

@@ -78,6 +78,7 @@ def test_a_call_counts_on_its_own_day_and_its_run_on_each_day_that_has_one(store
     assert [figures(group) for group in store.document("costs", "--by", "day")["groups"]] == expected
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("by", ["model", "day", "session"])
 def test_the_quick_ways_give_the_bill_that_the_general_way_gives(store, made, by, monkeypatch):
     trace = Trace()

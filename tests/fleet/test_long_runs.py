@@ -1,5 +1,7 @@
 """`show` of a long received run, on either store."""
 
+import pytest
+
 from runvigil._index import schema
 from runvigil._reports import excerpts
 from support.fleet import Trace
@@ -31,6 +33,7 @@ def test_an_excerpt_shows_what_the_whole_run_would(store, reads, monkeypatch):
     assert shown == store.screen("show")
 
 
+@pytest.mark.heavy
 def test_a_store_without_the_marks_is_migrated_and_shows_the_same(store):
     store.ingest(*long_run())
     shown = store.screen("show")

@@ -52,6 +52,7 @@ def _fields(record):
     return [getattr(record, name) for name in SpanRecord.__struct_fields__]
 
 
+@pytest.mark.heavy
 def test_every_report_is_the_same_out_of_the_store_as_out_of_the_agent_s_home(store, home):
     with store.receiver() as receiver:
         record(home, VARIED, OTEL_EXPORTER_OTLP_ENDPOINT=receiver.url, RUNVIGIL_LABELS="tenant=acme")
@@ -79,6 +80,7 @@ def test_a_run_is_added_up_with_no_report_being_asked_for_and_is_killed_after_th
         eventually(lambda: store.sql("SELECT termination, gaps FROM runs") == [("success", 0)])
 
 
+@pytest.mark.heavy
 def test_what_was_acknowledged_is_there_after_the_receiver_is_killed(store):
     with store.receiver() as receiver:
         receiver.send(*one_run())
@@ -86,6 +88,7 @@ def test_what_was_acknowledged_is_there_after_the_receiver_is_killed(store):
     assert [verdict(run) for run in store.runs()] == [("support", "ok", CALL_USD, True)]
 
 
+@pytest.mark.heavy
 def test_an_agent_that_shares_the_receiver_s_home_counts_once_beneath_a_foreign_caller(tmp_path):
     store = Store(tmp_path)
     trace = Trace()
@@ -184,6 +187,7 @@ def test_a_wrong_start_is_refused(home, arguments, said):
     assert (result.exit_code, said in result.stderr, "hunter2" in result.stderr) == (2, True, False)
 
 
+@pytest.mark.heavy
 def test_a_store_that_is_away_is_a_503_until_it_is_back(tmp_path):
     with PostgresServer() as server:
         store = Store(tmp_path, server.new_database())

@@ -31,6 +31,7 @@ def instrumented(server, account, backend):
     return run
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("exporter", [{}, pytest.param({"OTEL_TRACES_EXPORTER": "runvigil"}, marks=pytest.mark.slow)])
 def test_the_run_arrives_once_with_cost_and_bucket(instrumented, account, backend, exporter):
     assert instrumented(TOKEN_BUDGET="2000", **exporter) == ""

@@ -44,6 +44,7 @@ def silent_backend():
         yield {"OTEL_EXPORTER_OTLP_ENDPOINT": endpoint, "OTEL_EXPORTER_OTLP_TIMEOUT": "600"}
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "setup", [pytest.param(name, marks=[] if name == "install" else pytest.mark.slow) for name in SETUPS]
 )
@@ -53,6 +54,7 @@ def test_all_the_waits_of_an_exit_add_up_to_under_three_seconds(silent_backend, 
     assert "not sent in time" in err
 
 
+@pytest.mark.heavy
 def test_sigterm_waits_under_three_seconds_for_a_closing_that_is_stuck(silent_backend):
     stuck = """
         from runvigil import _sigterm

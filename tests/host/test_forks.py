@@ -18,6 +18,7 @@ WORK = """
 """
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("leaves", ["sys.exit()", "os._exit(0)"])
 def test_a_fork_child_delivers_its_own_run_once_and_never_ends_the_one_it_inherited(backend, home, leaves):
     program = f"""
@@ -37,6 +38,7 @@ def test_a_fork_child_delivers_its_own_run_once_and_never_ends_the_one_it_inheri
     assert process_dirs(home) == []
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])
 def test_multiprocessing_children_deliver_before_they_leave(protocol):
     program = """
@@ -89,6 +91,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_terminate_ends_a_child_that_python_cannot_interrupt_and_its_run_is_sent(backend, tmp_path, method):
     (tmp_path / "stuck.py").write_text(STUCK)
@@ -97,6 +100,7 @@ def test_terminate_ends_a_child_that_python_cannot_interrupt_and_its_run_is_sent
     assert [run.attributes["runvigil.termination"] for run in backend.runs] == ["killed"]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("method", ["spawn", "forkserver"])
 def test_a_child_that_installs_as_it_imports_the_main_module_delivers_before_it_leaves(backend, tmp_path, method):
     program = """
@@ -118,6 +122,7 @@ def test_a_child_that_installs_as_it_imports_the_main_module_delivers_before_it_
     assert_once(backend.spans, 1)
 
 
+@pytest.mark.heavy
 def test_a_sigterm_just_after_a_fork_is_not_lost(backend):
     program = """
         for _ in range(30):
@@ -257,6 +262,7 @@ def test_a_fork_child_imports_nothing_to_record_a_run(backend):
     assert agent(INSTALL, program, env=backend.env)[0] == "\n"
 
 
+@pytest.mark.heavy
 def test_a_repeated_report_opens_no_file_of_the_dead_processes_whose_spans_wait(backend, home):
     backend.refuse = lambda spans, headers: 503
     program = """

@@ -18,6 +18,7 @@ def test_sigterm_sends_the_run_before_the_process_dies_of_it(backend, home, jour
     assert (process_dirs(home), home.exists()) == ([], journal == "on")
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("after", [0, 0.02, 0.05, 0.1])
 def test_sigterm_in_a_process_that_is_busy_recording_on_one_core(backend, after):
     one_core = "if hasattr(os, 'sched_setaffinity'): os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])"
@@ -61,6 +62,7 @@ def test_sigterm_in_the_middle_of_an_import_does_not_hold_up_the_exporters_own_i
     assert [run.attributes["runvigil.termination"] for run in backend.runs] == ["killed"]
 
 
+@pytest.mark.heavy
 def test_sigterm_ends_the_process_even_if_the_closing_cannot_finish(backend):
     stuck = "from runvigil._journal.writer import Journal; Journal.end_open_spans = lambda *_: time.sleep(600)"
     printed, _ = agent(INSTALL, stuck, DIES_MID_RUN, env=backend.env | {"HOW": "15"}, status=-signal.SIGTERM)
@@ -68,6 +70,7 @@ def test_sigterm_ends_the_process_even_if_the_closing_cannot_finish(backend):
     assert_killed_run_arrived(backend, printed)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "setup",
     [
@@ -83,6 +86,7 @@ def test_our_handler_goes_in_only_over_the_default_on_the_main_thread_where_we_e
     assert "runvigil" not in out
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("setup", "env"),
     [

@@ -77,6 +77,7 @@ def test_takers_at_once_recover_it_once(backend, home):
     assert len(closed_runs(home)) == 1
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("at", ["os.truncate", "ProcessDir.mark_closed", "BatchExporter.export"])
 def test_a_taker_that_is_killed_half_way_leaves_the_rest_to_the_next(backend, home, at):
     printed, _ = agent(INSTALL, DIES_MID_RUN, env=backend.env, status=-9)
@@ -128,6 +129,7 @@ def test_a_run_that_the_sampler_drops_is_journalled_but_never_exported(backend, 
     assert run.attributes["runvigil.cost.complete"] is False
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("differs", ["endpoint", "key and service"])
 def test_two_applications_on_one_home_never_get_each_others_spans(backend, differs):
     mine = backend.env | {"OTEL_EXPORTER_OTLP_HEADERS": "x-key=tenant-one", "OTEL_SERVICE_NAME": "one"}

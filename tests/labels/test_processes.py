@@ -71,6 +71,7 @@ def test_a_parent_that_is_killed_keeps_its_sub_run(home):
     assert [(run["termination"], run["cost"]) for run in document(home, "runs")] == [("killed", 0.0007)]
 
 
+@pytest.mark.heavy
 def test_runs_side_by_side_under_a_gateway_stay_apart_and_their_trace_can_be_shown(home):
     record(home, CALLING + 'with tracer.start_as_current_span("gateway"):\n    call_child()\n    call_child()')
     second, first = document(home, "runs")
@@ -78,6 +79,7 @@ def test_runs_side_by_side_under_a_gateway_stay_apart_and_their_trace_can_be_sho
     assert (result.exit_code, first["id"] in result.stdout, second["id"] in result.stderr) == (0, True, True)
 
 
+@pytest.mark.heavy
 def test_out_of_jaeger_it_is_the_same_run_with_the_same_marks_and_scores(home, tmp_path):
     parent = PARENT.format(around='tracer.start_as_current_span("POST")', how="fails")
     more = '    use(run, result="Error: declined")\n    run.finish("My best guess is 7.")\nrun.score("thumbs", False)'

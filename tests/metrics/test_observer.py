@@ -1,5 +1,7 @@
 """What is counted, as the application's own MeterProvider sees it."""
 
+import pytest
+
 from support.metered import AGENT, BUCKET, MODEL, collections, execute
 
 
@@ -94,6 +96,7 @@ def test_an_agent_that_is_labelled_only_at_its_end_owns_its_calls_and_sub_runs()
     assert (points.by("runs", AGENT), points.by("cost.usd", AGENT)) == ({"late": 1}, {"late": 4})
 
 
+@pytest.mark.heavy
 def test_labels_are_capped_and_totals_stay_exact_over_many_runs():
     (points,) = collections("""
         for number in range(1000):

@@ -71,6 +71,7 @@ def test_a_run_that_sigterm_ends_is_counted_as_an_error_with_its_cost(backend):
     assert (points.by("runs", BUCKET), points.total("cost.usd"), points.total("run.open")) == ({"error": 1}, 3, 0)
 
 
+@pytest.mark.heavy
 def test_a_killed_run_is_counted_once_by_the_process_that_recovers_it(backend):
     program = """
         runvigil.install()
@@ -123,6 +124,7 @@ def test_a_span_that_the_backend_always_refuses_is_counted_as_dropped():
 FIVE_FLUSHES = "runvigil.install()\nfor _ in range(5):\n    work()\n    assert runvigil.flush()"
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(("status", "requests", "lines"), [(404, {1}, 0), (401, range(5, 20), 1)])
 def test_a_backend_that_refuses_metrics_causes_no_stream_of_errors(backend, status, requests, lines):
     backend.statuses["/v1/metrics"] = status

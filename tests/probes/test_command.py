@@ -69,6 +69,7 @@ print(*(result.outcome for result in results))
     assert [span.failed for span in backend.spans if span.name == "probe answer"] == [False, True]
 
 
+@pytest.mark.heavy
 def test_an_alert_url_in_a_probes_error_is_masked(command, webhook, monkeypatch):
     monkeypatch.setenv("RUNVIGIL_ALERT", webhook.url)
     probe = command("probe", "--expect", "4", "--json", "--", "sh", "-c", 'echo "no $RUNVIGIL_ALERT" >&2; exit 1')

@@ -28,6 +28,7 @@ CREDENTIALS = [
 ]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("credential", CREDENTIALS)
 @pytest.mark.parametrize("setting", ["preview", "full"])
 def test_a_credential_is_masked_wherever_the_cut_falls(credential, setting):

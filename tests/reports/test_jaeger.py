@@ -46,6 +46,7 @@ def answering(status, body, searches=None):
             server.shutdown()
 
 
+@pytest.mark.heavy
 def test_every_report_is_the_same_out_of_jaeger_as_out_of_the_store(jaeger, home, tmp_path):
     nowhere, source = tmp_path / "nowhere", ("--jaeger", jaeger.url)
     assert "has no runs yet" in screen(nowhere, "runs", *source)

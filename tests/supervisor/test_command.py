@@ -61,6 +61,7 @@ def test_a_cap_of_three_is_four_runs(supervise):
     assert (supervise("--max-restarts", "3", "--", *FAILS).returncode, len(starts())) == (1, 4)
 
 
+@pytest.mark.heavy
 def test_success_is_not_restarted_and_gives_the_next_night_its_restarts_back(supervise):
     every_other = ("sh", "-c", "echo $$ >> starts; exit $(($(wc -l < starts) % 2))")
     assert [supervise("--max-restarts", "1", *every_other).returncode for _ in range(2)] == [0, 0]
@@ -193,6 +194,7 @@ def test_version_1_state_is_carried_on_and_a_commands_secret_is_not_stored(super
     assert not any(b"hunter2" in path.read_bytes() for path in home.rglob("*") if path.is_file())
 
 
+@pytest.mark.heavy
 def test_an_alert_url_in_a_jobs_command_or_error_goes_no_further(supervise, home, webhook, backend, monkeypatch):
     monkeypatch.setenv("RUNVIGIL_ALERT", webhook.url)
     done = supervise("--max-restarts", "0", "--", "sh", "-c", 'echo "no $1" >&2; exit 1', "--alert", webhook.url)

@@ -43,7 +43,8 @@ DIES_MID_RUN = """
         with run.tool_call("search", {"q": "x"}):
             die(int(os.environ.get("HOW", 9)))
 """
-# No library is safe from a descriptor that is closed while another thread uses it, so our threads are kept out.
+# While the program holds `turns`, our threads do no work. A test that closes all descriptors needs that, since no
+# library is safe from a descriptor that is closed while another thread uses it.
 BETWEEN_TURNS = """
     import threading
     from runvigil._threads import BackgroundWorker

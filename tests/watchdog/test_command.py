@@ -104,6 +104,7 @@ with runvigil.run("cousin"):
     assert 'since its last step, "run worker ended"' in finding["message"]
 
 
+@pytest.mark.heavy
 def test_an_alert_url_is_in_no_span_though_the_sdk_is_asked_to_describe_the_process(
     once, backend, webhook, monkeypatch
 ):

@@ -63,7 +63,7 @@ def whole(*runs):
     return Counter(name for run in runs for name in (run, f"call of {run}"))
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_sampling_keeps_failed_and_costly_runs_whole_and_once(tmp_path, jaeger, service):
     with production(tmp_path, jaeger, KEEP_ABOVE_USD=0.5) as collector:
         sender = Sender(collector, service)
